@@ -1,0 +1,139 @@
+"""Keeps a fleet from colliding or blocking itself.
+
+Taxis book their next cells in order of priority, and one that stands in the way is pushed aside before it plans for
+itself: priority inheritance with backtracking (Okumura et al., 2019). A taxi in a dead end cannot be pushed aside, so
+the one that wants in backs away and draws it out.
+"""
+
+from taxi_il.sim.kernels import compiled
+from taxi_il.sim.records import NOBODY, NOWHERE, NUM_MOVES, UNLIMITED, Array, Rules, World, record
+from taxi_il.sim.rules import is_obstacle
+from taxi_il.sim.stops import wait_action
+from taxi_il.world.grid import UNREACHABLE
+
+PLAN = record("passenger station goal next_cell pusher tried", "is_busy")
+"""A taxi's notes for one step. `tried` has a bit for each move, and one for staying."""
+_STAY = NUM_MOVES
+
+
+@compiled
+def _cell_after(rules: Rules, cell: int, choice: int) -> int:
+    return cell if choice == _STAY else rules.cells[cell].neighbours[choice]
+
+
+@compiled
+def _occupant(rules: Rules, world: World, cell: int, other_than: int) -> int:
+    for taxi in range(rules.num_taxis):
+        if taxi != other_than and world.taxis[taxi].cell == cell and is_obstacle(rules, world, taxi):
+            return taxi
+    return NOBODY
+
+
+@compiled
+def _is_free(rules: Rules, world: World, plans: Array, taxi: int, cell: int) -> bool:
+    """Whether nobody has booked `cell`, and its occupant is not coming the other way."""
+    for other in range(rules.num_taxis):
+        if other != taxi and is_obstacle(rules, world, other):
+            swaps = world.taxis[other].cell == cell and plans[other].next_cell == world.taxis[taxi].cell
+            if plans[other].next_cell == cell or swaps:
+                return False
+    return True
+
+
+@compiled
+def _is_dead_end(rules: Rules, entrance: int, first: int) -> bool:
+    """Whether the way from `entrance` through `first` ends without passing a junction."""
+    behind, here = entrance, first
+    for _ in range(rules.num_free_cells):
+        exits, ahead = 0, NOWHERE
+        for cell in rules.cells[here].neighbours:
+            if cell != here and cell != behind:
+                exits, ahead = exits + 1, cell
+        if exits != 1:
+            return exits == 0
+        behind, here = here, ahead
+    return False
+
+
+@compiled
+def _next_choice(rules: Rules, world: World, distances: Array, plans: Array, taxi: int, leader: int, retreats: bool) -> int:
+    """The best choice that the taxi has not tried, or `NOWHERE`."""
+    here, plan, leader_goal = world.taxis[taxi].cell, plans[taxi], plans[leader].goal
+    chosen, least = NOWHERE, UNLIMITED
+    for choice in range(_STAY + 1):
+        cell = _cell_after(rules, here, choice)
+        if plan.tried >> choice & 1 or (cell == here and choice != _STAY) or not _is_free(rules, world, plans, taxi, cell):
+            continue
+        cost = 2 * distances[plan.goal, cell] * (-1 if retreats and taxi == leader else 1)
+        cost += _occupant(rules, world, cell, taxi) != NOBODY
+        if taxi != leader and distances[leader_goal, cell] < distances[leader_goal, here]:
+            cost += 2 * UNREACHABLE  # it would still be in the way
+        if cost < least:
+            chosen, least = choice, cost
+    return chosen
+
+
+@compiled
+def _trapped_ahead(rules: Rules, world: World, distances: Array, plans: Array, leader: int) -> int:
+    """The taxi, if any, that stands in a dead end which the leader wants to enter."""
+    here = world.taxis[leader].cell
+    choice = _next_choice(rules, world, distances, plans, leader, leader, False)
+    if choice in (NOWHERE, _STAY):
+        return NOBODY
+    cell = _cell_after(rules, here, choice)
+    ahead = _occupant(rules, world, cell, leader)
+    return ahead if ahead != NOBODY and plans[ahead].next_cell == NOWHERE and _is_dead_end(rules, here, cell) else NOBODY
+
+
+@compiled
+def _book(rules: Rules, world: World, distances: Array, plans: Array, leader: int) -> None:
+    """Book the leader's next cell, and those of the taxis it pushes. A kernel has no recursion; `pusher` is the stack."""
+    trapped = _trapped_ahead(rules, world, distances, plans, leader)
+    taxi, plans[leader].pusher = leader, NOBODY
+    while taxi != NOBODY:
+        plan, here = plans[taxi], world.taxis[taxi].cell
+        choice = _next_choice(rules, world, distances, plans, taxi, leader, trapped != NOBODY)
+        if choice == NOWHERE:
+            plan.next_cell, taxi = here, plan.pusher
+            continue
+        plan.tried |= 1 << choice
+        plan.next_cell = _cell_after(rules, here, choice)
+        pushed = _occupant(rules, world, plan.next_cell, taxi)
+        if pushed == NOBODY or plans[pushed].next_cell != NOWHERE:
+            break
+        plans[pushed].pusher, taxi = taxi, pushed
+    vacated = world.taxis[leader].cell
+    if trapped != NOBODY and plans[trapped].next_cell == NOWHERE and _is_free(rules, world, plans, trapped, vacated):
+        plans[trapped].next_cell = vacated
+
+
+@compiled
+def _is_in_traffic(rules: Rules, world: World, distances: Array, taxi: int) -> bool:
+    for other in range(rules.num_taxis):
+        if other != taxi and is_obstacle(rules, world, other) and distances[world.taxis[taxi].cell, world.taxis[other].cell] <= 2:
+            return True
+    return False
+
+
+@compiled
+def keep_apart(rules: Rules, world: World, distances: Array, plans: Array, best: Array) -> None:
+    """Narrow the best actions of taxis near one another to one each, which together are safe."""
+    for taxi in range(rules.num_taxis):
+        own, plan = world.taxis[taxi], plans[taxi]
+        stays = own.dead or not own.engine_on or (plan.is_busy and plan.goal == own.cell)
+        plan.next_cell, plan.tried = own.cell if stays else NOWHERE, 0
+    for turn in range(2 * rules.num_taxis):
+        taxi = turn % rules.num_taxis
+        is_due = plans[taxi].is_busy or turn >= rules.num_taxis
+        if is_due and plans[taxi].next_cell == NOWHERE and is_obstacle(rules, world, taxi):
+            _book(rules, world, distances, plans, taxi)
+    for taxi in range(rules.num_taxis):
+        own, plan = world.taxis[taxi], plans[taxi]
+        keeps_plan = own.dead or not own.engine_on or plan.next_cell == own.cell == plan.goal
+        if not keeps_plan and is_obstacle(rules, world, taxi) and _is_in_traffic(rules, world, distances, taxi):
+            action = wait_action(rules, taxi)
+            for move in range(NUM_MOVES):
+                if rules.cells[own.cell].neighbours[move] == plan.next_cell != own.cell:
+                    action = move
+            for other in range(len(best[taxi])):
+                best[taxi, other] = other == action

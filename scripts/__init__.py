@@ -1,0 +1,1 @@
+"""The commands. Installed as the package `taxi_il_cli`."""

@@ -1,0 +1,1 @@
+"""Environments: the batch seam, the Gymnasium and PettingZoo faces of the simulator, and outside environments."""

@@ -1,0 +1,116 @@
+"""A `BatchEnv` of ordinary Gymnasium or PettingZoo environments, stepped one by one in this process."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from pettingzoo import ParallelEnv
+from torch import Tensor
+
+from taxi_il.batch import Step
+from taxi_il.envs.codecs import Codec
+from taxi_il.envs.spaces import MASK_KEY
+from taxi_il.world.events import Outcome
+
+
+class HostBatch:
+    """Resets in the step that ends an episode, so every transition that a learner sees is a real one.
+
+    Without `restarts`, an ended environment waits for `reset`. A seed of None leaves an environment's stream alone.
+    """
+
+    def __init__(
+        self, factories: Sequence[Callable[[], Any]], seeds: Sequence[int | None], codec: Codec, restarts: bool = True
+    ) -> None:
+        self.envs = [factory() for factory in factories]
+        self.num_envs = len(self.envs)
+        self._seeds, self._codec, self._restarts = seeds, codec, restarts
+        self._resets = 0
+        self.latest = Step.zeros((self.num_envs, len(codec.agents), codec.observation_size), codec.dtype, torch.device("cpu"))
+        self.arrays: Any = Step(*(tensor.numpy() for tensor in self.latest))  # type: ignore[misc]
+        self._is_parallel = isinstance(self.envs[0], ParallelEnv)
+        self._mask_methods = [mask_method(env) for env in self.envs]
+        self._present: list[list[str]] = [[] for _ in self.envs]
+        """Who is still in each parallel environment's episode."""
+
+    def reset(self) -> Tensor:
+        for index, seed in enumerate(self._seeds):
+            self._reset(index, None if seed is None else (seed + self._resets * 1_000_003) % 2**31)
+        self.arrays.ended[:] = False
+        self._resets += 1
+        return self.latest.obs
+
+    def step(self, actions: Tensor) -> Step:
+        out = self.arrays
+        step_one = self._step_parallel if self._is_parallel else self._step_single
+        for index, own_actions in enumerate(actions.cpu().numpy()):
+            if out.ended[index] and not self._restarts:
+                continue
+            out.ended[index], info = step_one(index, own_actions)
+            if out.ended[index]:
+                outcome = info.get("outcome")
+                out.outcome[index] = outcome if isinstance(outcome, Outcome) else Outcome.UNKNOWN
+                out.final_obs[index] = out.obs[index]
+                if self._restarts:
+                    self._reset(index, None)
+        return self.latest
+
+    def state_dict(self) -> dict[str, Any]:
+        """An outside environment's state cannot be saved, so a resumed run starts new episodes on new seeds."""
+        return {"resets": self._resets}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._resets = state["resets"]
+        self.reset()
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _reset(self, index: int, seed: int | None) -> None:
+        env = self.envs[index]
+        obs, info = env.reset(seed=seed)
+        if self._is_parallel:
+            self._present[index] = list(env.agents)
+            self._observe_parallel(index, obs, info)
+        else:
+            self._observe_single(index, obs, info)
+            self.arrays.alive[index] = True
+
+    def _observe_single(self, index: int, obs: Any, info: dict[str, Any]) -> None:
+        if masks := self._mask_methods[index]:
+            info = info | {MASK_KEY: masks()}
+        self.arrays.obs[index, 0] = self._codec.encode_one(0, obs, info)
+
+    def _observe_parallel(self, index: int, obs: dict[str, Any], info: dict[str, Any]) -> None:
+        self.arrays.obs[index] = self._codec.encode(obs, info) if obs else self._codec.absent
+        # A dead taxi stays in multi-taxi's episode, but its actions do nothing.
+        self.arrays.alive[index] = [
+            name in self._present[index] and not info.get(name, {}).get("dead", False) for name in self._codec.agents
+        ]
+
+    def _step_single(self, index: int, actions: np.ndarray) -> tuple[bool, dict[str, Any]]:
+        out = self.arrays
+        obs, reward, terminated, truncated, info = self.envs[index].step(self._codec.to_env(actions[0]))
+        out.reward[index], out.terminated[index], out.truncated[index] = reward, terminated, truncated and not terminated
+        self._observe_single(index, obs, info)
+        return terminated or truncated, info
+
+    def _step_parallel(self, index: int, actions: np.ndarray) -> tuple[bool, dict[str, Any]]:
+        out, env, names = self.arrays, self.envs[index], self._codec.agents
+        chosen = {name: self._codec.to_env(actions[names.index(name)]) for name in self._present[index]}
+        obs, reward, terminated, truncated, info = env.step(chosen)
+        out.reward[index] = [reward.get(name, 0) for name in names]
+        out.terminated[index] = [terminated.get(name, False) for name in names]
+        out.truncated[index] = [truncated.get(name, False) and not terminated.get(name, False) for name in names]
+        self._present[index] = [name for name in env.agents if not (terminated.get(name) or truncated.get(name))]
+        self._observe_parallel(index, obs, info)
+        out.final_obs[index] = out.obs[index]
+        return not self._present[index], next(iter(info.values()), {})
+
+
+def mask_method(env: Any) -> Callable[[], Any] | None:
+    """The `action_masks()` method by which some Gymnasium environments give their mask."""
+    has_method = not isinstance(env, ParallelEnv) and env.has_wrapper_attr("action_masks")
+    return env.get_wrapper_attr("action_masks") if has_method else None

@@ -1,0 +1,53 @@
+"""The one error that users can fix themselves, and helpers that word it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import ValidationError
+
+
+class InputError(ValueError):
+    """A bad option, file or request. The commands print its message without a traceback."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one that is."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f"did you mean {by_lower_case[nearest[0]]!r}?" if nearest else f"use one of {', '.join(by_lower_case.values())}"
+    return InputError(f"unknown {kind} {name!r}; {hint}")
+
+
+def explain(error: ValidationError) -> str:
+    """One line on the first thing that pydantic found wrong."""
+    problem = error.errors()[0]
+    where = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "value_error":
+        what = str(problem["ctx"]["error"])
+    elif problem["type"] == "missing":
+        what = "is missing"
+    else:
+        what = f"{problem['msg'].replace('Input should', 'should')}, not {problem['input']!r:.60}"
+    return f"{where}: {what}" if where else what
+
+
+@contextmanager
+def validating(source: object = None) -> Iterator[None]:
+    """Turn validation errors into an `InputError` that names `source`, usually a file."""
+    try:
+        yield
+    except ValueError as error:
+        message = explain(error) if isinstance(error, ValidationError) else str(error)
+        raise InputError(message if source is None else f"{source}: {message}") from None
+
+
+def read_text(path: Path) -> str:
+    """The text of a file that a user wrote."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,1 @@
+"""Playing policies on fixed starts, and comparing them."""

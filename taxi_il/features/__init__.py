@@ -1,0 +1,1 @@
+"""Preprocessors, which turn observations into what a network reads."""

@@ -1,0 +1,31 @@
+"""Choosing a device, and refusing work that will not fit on it."""
+
+import os
+
+import psutil
+import torch
+
+from taxi_il.errors import InputError, unknown
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    """`auto` is the GPU where there is one. Under torchrun, each process takes its own."""
+    name = str(device)
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if name != "auto" and not name.startswith("cuda"):
+        raise unknown("device", name, ["auto", "cpu", "cuda"])
+    if not torch.cuda.is_available():
+        raise InputError(f"device is {name}, but PyTorch {torch.__version__} finds no CUDA GPU; use cpu or auto")
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    if index >= torch.cuda.device_count():
+        raise InputError(f"this process needs GPU {index}, but there are {torch.cuda.device_count()}")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def check_memory(needed: int, device: torch.device, what: str, settings: str) -> None:
+    """Refuse at once what the system would otherwise kill later."""
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    if needed > free:
+        raise InputError(f"{what} would take {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free; lower {settings}")

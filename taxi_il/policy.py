@@ -1,0 +1,64 @@
+"""The seam between whatever acts and everything else."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taxi_il.envs.codecs import Codec
+from taxi_il.errors import InputError
+
+
+class Policy(ABC):
+    codec: Codec
+
+    @abstractmethod
+    def act(self, obs: Tensor) -> Tensor:
+        """Actions for a batch of observations, [envs, agents, entries]."""
+
+    def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
+        """The action for one observation, or the action dict for an observation dict. `info` may hold action masks."""
+        codec = self.codec
+        actions = self.act(torch.from_numpy(codec.encode(obs, info))[None])[0].cpu().numpy()
+        if not codec.uses_dicts(obs):
+            return codec.to_env(actions[0])
+        return {name: codec.to_env(action) for name, action in zip(codec.agents, actions, strict=True) if name in obs}
+
+
+class RandomPolicy(Policy):
+    """Uniform over the legal actions; standard normal if they are continuous."""
+
+    def __init__(self, codec: Codec, seed: int = 0) -> None:
+        self.codec = codec
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def act(self, obs: Tensor) -> Tensor:
+        space = self.codec.action_space
+        noise = torch.randn(*obs.shape[:2], space.size, generator=self._generator).to(obs.device)
+        if space.continuous:
+            return noise
+        masks = self.codec.action_masks(obs)
+        return (noise if masks is None else noise.masked_fill(~masks, -torch.inf)).argmax(-1)
+
+
+class FunctionPolicy(Policy):
+    """Any callable that takes an environment's observation and returns its action."""
+
+    def __init__(self, codec: Codec, function: Callable[[Any], Any]) -> None:
+        self.codec, self._function = codec, function
+
+    def act(self, obs: Tensor) -> Tensor:
+        codec, space = self.codec, self.codec.action_space
+        actions = np.zeros((*obs.shape[:2], space.size), np.float32) if space.continuous else np.zeros(obs.shape[:2], np.int64)
+        for env, rows in enumerate(obs.cpu().numpy()):
+            answer = self._function(codec.decode(rows))
+            by_name = answer if codec.speaks_dicts else {codec.agents[0]: answer}
+            for agent, name in enumerate(codec.agents):
+                if name in by_name:
+                    actions[env, agent] = codec.from_env(by_name[name])
+        if not space.continuous and not 0 <= actions.min() <= actions.max() < space.size:
+            raise InputError(f"{self._function!r} returned an action outside the environment's {space.size}")
+        return torch.from_numpy(actions).to(obs.device)

@@ -1,0 +1,1 @@
+"""The compiled simulator: one rules source for the CPU and CUDA."""

@@ -1,0 +1,216 @@
+"""Runs a per-world function over a batch, in a CPU loop or a CUDA kernel.
+
+A per-world function takes the world's index, then arrays or named tuples of arrays. It allocates nothing, so the
+same source compiles for both.
+"""
+
+import hashlib
+import inspect
+import types
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cache, partial
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numba
+import numpy as np
+import torch
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_THREADS_PER_BLOCK = 128
+_MAX_CONSTANT_BYTES = 48 * 1024
+"""CUDA's constant memory holds 64 KiB."""
+_WORLDS_PER_CPU_THREAD = 4096
+"""Below this, waking another thread costs more than it saves."""
+
+# The two loops below read these names from the globals that `Kernel` gives its own copy of each.
+body: Any = None
+constants: Any = None
+cuda: Any = None
+
+
+def _cpu_loop(first: int, stop: int, arguments: tuple[Any, ...]) -> None:
+    for index in range(first, stop):
+        # Unsigned, or every array access would check for an index from the end.
+        body(np.uint64(index), *constants, *arguments)
+
+
+def _cuda_loop(count: int, arguments: tuple[Any, ...]) -> None:
+    index = cuda.grid(1)
+    if index < count:
+        body(index, *constants, *arguments)
+
+
+def compiled(function: Function) -> Function:
+    """Mark a per-world function, or a helper of one.
+
+    Reference counting is off (`_nrt`, a private flag): it would cost an atomic count per array per call, several
+    times the work of a step.
+    """
+    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"))  # type: ignore[call-overload]
+
+
+def compiled_for_cpu(function: Function) -> Function:
+    """Mark a function that allocates, and so cannot run in a CUDA kernel."""
+    return cast(Function, numba.njit(function, _nrt=True, no_cpython_wrapper=True, no_cfunc_wrapper=True))  # type: ignore[call-overload]
+
+
+class Records:
+    """An array of NumPy records on a torch device. Kernels read and write its fields by name."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype, device: torch.device) -> None:
+        self.shape, self.dtype = shape, dtype
+        self.bytes = torch.zeros(*shape[:-1], shape[-1] * dtype.itemsize, dtype=torch.uint8, device=device)
+
+    def numpy(self) -> np.ndarray:
+        """A view on the CPU, and a copy from a GPU."""
+        records = self.bytes.cpu().numpy().view(self.dtype)
+        # Uncompiled, only a recarray has its fields as attributes.
+        return records.view(np.recarray) if numba.config.DISABLE_JIT else records
+
+    def store(self, records: np.ndarray) -> None:
+        self.bytes.copy_(torch.from_numpy(records.view(np.uint8)))
+
+
+class Constant(NamedTuple):
+    """A kernel's first argument, to be compiled in, so that what it rules out costs nothing at run time."""
+
+    records: Records
+
+
+class Kernel:
+    def __init__(self, per_world: Callable[..., None]) -> None:
+        self._per_world = per_world
+        self._loops: dict[Any, Any] = {}
+
+    def bind(self, device: torch.device, count: int, *arguments: Any) -> Callable[[], None]:
+        """Return a call that runs worlds 0 to `count`. Tensors are shared, so it sees their later contents."""
+        frozen: tuple[np.ndarray, ...] = ()
+        if isinstance(first := arguments[0], Constant):
+            if first.records.bytes.numel() <= _MAX_CONSTANT_BYTES:
+                frozen, arguments = (first.records.numpy(),), arguments[1:]
+            else:
+                arguments = (first.records, *arguments[1:])
+        key = (device.type, *(array.tobytes() for array in frozen), _convert(arguments, _type_of, scalars=type))
+        if key not in self._loops:
+            self._loops[key] = self._compile(device, frozen, arguments, key)
+        if device.type == "cuda":
+            return partial(_launch, self._loops[key], count, _convert(arguments, _device_array))
+        arrays = host_arrays(arguments)
+        if count < 2 * _WORLDS_PER_CPU_THREAD:
+            return partial(self._loops[key], 0, count, arrays)
+        return partial(_run_in_threads, self._loops[key], count, arrays)
+
+    def __call__(self, device: torch.device, count: int, *arguments: Any) -> None:
+        if count:
+            self.bind(device, count, *arguments)()
+
+    def _compile(self, device: torch.device, frozen: tuple[np.ndarray, ...], arguments: tuple[Any, ...], key: Any) -> Any:
+        names = {"__name__": __name__, "np": np, "body": self._per_world, "constants": frozen}
+        if device.type == "cuda":
+            names["cuda"] = import_module("numba.cuda")
+        loop = types.FunctionType((_cuda_loop if device.type == "cuda" else _cpu_loop).__code__, names)
+        # Numba files its cache under this name. By itself it would not notice an edit to a helper in another file.
+        contents = repr((fingerprint(self._per_world), key, [array.dtype for array in frozen]))
+        loop.__qualname__ = f"{self._per_world.__name__}_{hashlib.sha256(contents.encode()).hexdigest()[:16]}"
+        if device.type == "cuda":
+            return _cached(names["cuda"].jit, loop)
+        if numba.config.DISABLE_JIT:
+            return loop
+        # Compiling for the types here spares each later call the dispatcher's look at them.
+        signature = numba.int64, numba.int64, numba.typeof(host_arrays(arguments))
+        return _cached(numba.njit, loop, _nrt=False, nogil=True, error_model="numpy").compile(signature)
+
+
+def _run_in_threads(loop: Callable[..., None], count: int, arrays: tuple[Any, ...]) -> None:
+    threads = min(torch.get_num_threads(), count // _WORLDS_PER_CPU_THREAD)
+    edges = [count * part // threads for part in range(threads + 1)]
+    others = [_pool().submit(loop, edges[part], edges[part + 1], arrays) for part in range(1, threads)]
+    loop(0, edges[1], arrays)
+    for other in others:
+        other.result()
+
+
+def _launch(loop: Any, count: int, arrays: tuple[Any, ...]) -> None:
+    from numba import cuda
+
+    # On any other stream the kernel would race with the torch operations around it.
+    stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+    loop[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK, stream](count, arrays)
+
+
+def has_cuda_kernels() -> bool:
+    """Whether the `cuda` extra is installed."""
+    return find_spec("numba_cuda") is not None
+
+
+def kernel_device(device: torch.device) -> torch.device:
+    """Where kernels run for a learner on `device`."""
+    return device if device.type == "cuda" and has_cuda_kernels() else torch.device("cpu")
+
+
+def host_arrays(arguments: tuple[Any, ...]) -> Any:
+    """`arguments` with each tensor and `Records` as a NumPy array."""
+    return _convert(arguments, lambda array: array.numpy())
+
+
+def fingerprint(function: Callable[..., Any]) -> str:
+    """A compiled function's source, with every helper and constant that it reaches."""
+    parts: dict[str, str] = {}
+
+    def visit(function: Any) -> None:
+        function = getattr(function, "py_func", function)
+        key = f"{function.__module__}.{function.__qualname__}"
+        if key in parts:
+            return
+        parts[key] = inspect.getsource(function)
+        for name in function.__code__.co_names:
+            value = function.__globals__.get(name)
+            if hasattr(value, "py_func"):
+                visit(value)
+            elif isinstance(value, int | float | tuple):
+                parts[f"{key}.{name}"] = repr(value)
+            elif isinstance(value, type):
+                parts[f"{key}.{name}"] = repr(getattr(value, "__members__", None) or getattr(value, "_fields", None))
+
+    visit(function)
+    return repr(sorted(parts.items()))
+
+
+def _cached(jit: Callable[..., Any], function: Callable[..., None], **options: Any) -> Any:
+    # Numba raises when neither the install nor the home folder is writable.
+    with suppress(RuntimeError):
+        return jit(function, cache=True, **options)
+    return jit(function, **options)
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor()
+
+
+def _convert(value: Any, convert: Callable[[Any], Any], scalars: Callable[[Any], Any] = lambda value: value) -> Any:
+    if isinstance(value, torch.Tensor | Records):
+        return convert(value)
+    if isinstance(value, tuple):
+        items = [_convert(item, convert, scalars) for item in value]
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    return scalars(value)
+
+
+def _type_of(array: torch.Tensor | Records) -> tuple[Any, ...]:
+    return array.dtype, len(array.shape), isinstance(array, Records) or array.is_contiguous()
+
+
+def _device_array(array: torch.Tensor | Records) -> Any:
+    from numba import cuda
+
+    if isinstance(array, torch.Tensor):
+        return cuda.as_cuda_array(array, sync=False)
+    memory = cuda.as_cuda_array(array.bytes, sync=False).gpu_data
+    strides = tuple(int(np.prod(array.shape[axis + 1 :])) * array.dtype.itemsize for axis in range(len(array.shape)))
+    return cuda.devicearray.DeviceNDArray(array.shape, strides, array.dtype, gpu_data=memory)

@@ -1,0 +1,116 @@
+"""Writes a world's symbolic observations, and reads a world back from them."""
+
+from taxi_il.sim.kernels import compiled
+from taxi_il.sim.records import NOBODY, NOWHERE, UNLIMITED, Array, Rules, World
+
+ABSENT = -1
+"""Fills the observation of a taxi that has left the episode, where an environment gives none."""
+
+
+@compiled
+def _write_place(rules: Rules, cell: int, row: Array, at: int) -> int:
+    row[at], row[at + 1] = rules.cells[cell].row, rules.cells[cell].col
+    return at + 2
+
+
+@compiled
+def _write_taxi(rules: Rules, world: World, taxi: int, row: Array, at: int) -> int:
+    own, own_rules = world.taxis[taxi], rules.taxis[taxi]
+    at = _write_place(rules, own.cell, row, at)
+    if own_rules.max_fuel != UNLIMITED:
+        row[at] = own.fuel
+        at += 1
+    if own_rules.has_engine_control:
+        row[at] = own.engine_on
+        at += 1
+    if own_rules.can_die:
+        row[at] = own.dead
+        at += 1
+    return at
+
+
+@compiled
+def _write_passenger(rules: Rules, world: World, index: int, row: Array, at: int) -> int:
+    passenger = world.passengers[index]
+    at = _write_place(rules, passenger.cell, row, at)
+    if not rules.pickup_only:
+        at = _write_place(rules, passenger.destination, row, at)
+        row[at] = (passenger.carrier == NOBODY) & (passenger.cell == passenger.destination)
+        at += 1
+    for taxi in range(rules.num_taxis):
+        row[at] = passenger.carrier == taxi
+        at += 1
+    if rules.has_pickup_order:
+        row[at] = rules.ranks[index].pickup
+        at += 1
+    if rules.has_dropoff_order:
+        row[at] = rules.ranks[index].dropoff
+        at += 1
+    return at
+
+
+@compiled
+def write_observations(rules: Rules, world: World, rows: Array, names_variant: bool) -> None:
+    """Fill `rows`, [taxis, entries]. Shorter observations are padded with zeros."""
+    for taxi in range(rules.num_taxis):
+        row = rows[taxi]
+        at = _write_taxi(rules, world, taxi, row, 0)
+        if rules.taxis[taxi].can_see_other_taxi_info:
+            for other in range(rules.num_taxis):
+                if other != taxi:
+                    at = _write_taxi(rules, world, other, row, at)
+        for index in range(rules.num_passengers):
+            at = _write_passenger(rules, world, index, row, at)
+        if names_variant:
+            for spare in range(at, len(row) - 1):
+                row[spare] = 0
+            row[len(row) - 1] = world.variant
+
+
+@compiled
+def _read_place(rules: Rules, row: Array, at: int) -> int:
+    # Clamped, since a kernel has no bounds checks and the observation comes from outside.
+    return min(max(row[at], 0), rules.height - 1) * rules.width + min(max(row[at + 1], 0), rules.width - 1)
+
+
+@compiled
+def _taxi_entries(rules: Rules, taxi: int) -> int:
+    own_rules = rules.taxis[taxi]
+    return 2 + int(own_rules.max_fuel != UNLIMITED) + int(own_rules.has_engine_control) + int(own_rules.can_die)
+
+
+@compiled
+def _read_taxi(rules: Rules, world: World, taxi: int, row: Array) -> None:
+    own, own_rules = world.taxis[taxi], rules.taxis[taxi]
+    has_tank = own_rules.max_fuel != UNLIMITED
+    own.cell, own.load = _read_place(rules, row, 0), 0
+    own.fuel = min(max(row[2], 0), own_rules.max_fuel) if has_tank else UNLIMITED
+    own.engine_on = not own_rules.has_engine_control or row[2 + int(has_tank)] == 1
+    own.dead = row[0] == ABSENT or (own_rules.can_die and row[_taxi_entries(rules, taxi) - 1] == 1)
+
+
+@compiled
+def read_world(variants: Array, world: World, rows: Array) -> Rules:
+    """Rebuild a world from its taxis' observations, and return its rules. Step counts are not observed."""
+    world.variant = rows[0, rows.shape[1] - 1] if len(variants) > 1 else 0
+    rules = variants[world.variant]
+    witness = 0
+    for taxi in range(rules.num_taxis):
+        _read_taxi(rules, world, taxi, rows[taxi])
+        if rows[taxi, 0] != ABSENT:
+            witness = taxi
+    row, at = rows[witness], 0
+    for taxi in range(rules.num_taxis):
+        if taxi == witness or rules.taxis[witness].can_see_other_taxi_info:
+            at += _taxi_entries(rules, taxi)
+    for passenger_index in range(rules.num_passengers):
+        passenger = world.passengers[passenger_index]
+        passenger.cell, passenger.carrier = _read_place(rules, row, at), NOBODY
+        passenger.destination = NOWHERE if rules.pickup_only else _read_place(rules, row, at + 2)
+        at += 2 if rules.pickup_only else 5
+        for taxi in range(rules.num_taxis):
+            if row[at + taxi] == 1:
+                passenger.carrier = taxi
+                world.taxis[taxi].load += 1
+        at += rules.num_taxis + int(rules.has_pickup_order) + int(rules.has_dropoff_order)
+    return rules
