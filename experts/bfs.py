@@ -51,7 +51,9 @@ def _would_jam(rules: Rules, world: World, taxi: int, boarding: int) -> bool:
         for index in range(rules.num_passengers):
             passenger = world.passengers[index]
             boards_first = is_waiting(passenger) and 0 < rules.ranks[index].pickup < last_needed
-            held += rules.ranks[index].dropoff > rank and (passenger.carrier == taxi or index == boarding or boards_first)
+            held += rules.ranks[index].dropoff > rank and (
+                passenger.carrier == taxi or index == boarding or boards_first
+            )
         if held >= rules.taxis[taxi].max_capacity:
             return True
     return False
@@ -117,7 +119,10 @@ def _cost(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array, ind
     station = plans[taxi].station
     # Having just refuelled with nowhere better to go, the taxi can only try.
     can_gain = station != NOWHERE and not (station == own.cell and own.fuel == rules.taxis[taxi].max_fuel)
-    if can_gain and _fuel_to_serve(rules, world, taxi, atlas, own.cell, index, stop) + int(not own.engine_on) > own.fuel:
+    if (
+        can_gain
+        and _fuel_to_serve(rules, world, taxi, atlas, own.cell, index, stop) + int(not own.engine_on) > own.fuel
+    ):
         return UNREACHABLE
     return atlas.distances[world.variant, stop, own.cell]
 
@@ -161,12 +166,16 @@ def _mark_best(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array
     elif not own.dead and own.load > 0 and _is_jammed(rules, world, taxi):
         last = NOBODY
         for index in range(rules.num_passengers):
-            if world.passengers[index].carrier == taxi and (last == NOBODY or rules.ranks[index].dropoff > rules.ranks[last].dropoff):
+            if world.passengers[index].carrier == taxi and (
+                last == NOBODY or rules.ranks[index].dropoff > rules.ranks[last].dropoff
+            ):
                 last = index
         best[service_action(rules, world, taxi, last)] = True
     elif not own.dead and plan.station != NOWHERE:
         plan.goal = plan.station
-        plan.is_busy = own.fuel < rules.taxis[taxi].max_fuel and (own.cell == plan.goal or own.fuel < rules.taxis[taxi].max_fuel - 2)
+        plan.is_busy = own.fuel < rules.taxis[taxi].max_fuel and (
+            own.cell == plan.goal or own.fuel < rules.taxis[taxi].max_fuel - 2
+        )
         mark_way(rules, world, taxi, distances, plan.goal, rules.taxis[taxi].refuel_action, best)
     else:
         best[wait_action(rules, taxi)] = True

@@ -43,7 +43,9 @@ def _status_of(rules: Rules, world: World) -> int:
     status = 0
     for index in range(rules.num_passengers - 1, -1, -1):
         passenger = world.passengers[index]
-        status = status * _base(rules) + (_WAITING if is_waiting(passenger) else _ARRIVED if has_arrived(passenger) else _ABOARD)
+        status = status * _base(rules) + (
+            _WAITING if is_waiting(passenger) else _ARRIVED if has_arrived(passenger) else _ABOARD
+        )
     return status
 
 
@@ -73,14 +75,18 @@ def _by_best_stop(rules: Rules, distances: Array, costs: Array, stops: Array, ce
         if stop == NOWHERE or distances[stop, cell] == UNREACHABLE:
             continue
         left = fuel - distances[stop, cell] if has_tank else 0
-        coasts_in = left == 0 and own_rules.can_refuel_on_empty and rules.cells[stop].station_kind == own_rules.station_kind
+        coasts_in = (
+            left == 0 and own_rules.can_refuel_on_empty and rules.cells[stop].station_kind == own_rules.station_kind
+        )
         if not has_tank or left > 0 or coasts_in:
             least = min(least, distances[stop, cell] + costs[place, left])
     return least
 
 
 @compiled
-def _steps_to_go(rules: Rules, distances: Array, costs: Array, stops: Array, status: int, cell: int, fuel: int) -> float:
+def _steps_to_go(
+    rules: Rules, distances: Array, costs: Array, stops: Array, status: int, cell: int, fuel: int
+) -> float:
     if status == _base(rules) ** rules.num_passengers - 1:
         return 0.0
     if rules.taxis[0].is_stochastic:
@@ -120,7 +126,9 @@ def _solve_stops(rules: Rules, distances: Array, costs: Array, stops: Array, sta
 def _solve_cells(rules: Rules, world: World, distances: Array, costs: Array, stops: Array, status: int) -> None:
     num_cells, num_actions = rules.height * rules.width, rules.taxis[0].num_actions
     values = costs[status, :, 0]
-    served = np.full((num_cells, np.int64(num_actions)), -1.0)  # the steps to go after an action that serves a passenger
+    served = np.full(
+        (num_cells, np.int64(num_actions)), -1.0
+    )  # the steps to go after an action that serves a passenger
     values[:] = np.inf
     for index in range(rules.num_passengers):
         stop = stops[status, index]
@@ -139,7 +147,9 @@ def _solve_cells(rules: Rules, world: World, distances: Array, costs: Array, sto
             if values[cell] == np.inf:
                 continue
             for action in range(num_actions):
-                target = rules.cells[cell].neighbours[action] if rules.actions[0, action].kind == Kind.MOVE.value else cell
+                target = (
+                    rules.cells[cell].neighbours[action] if rules.actions[0, action].kind == Kind.MOVE.value else cell
+                )
                 after[action] = served[cell, action] if served[cell, action] >= 0 else values[target]
             least = np.inf
             for action in range(num_actions):
@@ -160,7 +170,9 @@ def _expected_steps(rules: Rules, chosen: int, after: Array) -> float:
 
 
 @compiled_for_cpu
-def solve(index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, all_costs: Array, all_stops: Array) -> None:
+def solve(
+    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, all_costs: Array, all_stops: Array
+) -> None:
     world, costs, stops = worlds[index], all_costs[index], all_stops[index]
     rules = read_world(variants, world, obs[index])
     distances, own_rules, present = atlas.distances[world.variant], rules.taxis[0], _status_of(rules, world)
@@ -190,13 +202,24 @@ def _steps_after_each_action(rules: Rules, world: World, distances: Array, costs
         cell = rules.cells[own.cell].neighbours[action] if kind == Kind.MOVE.value and own.fuel > 0 else own.cell
         refuels = kind == Kind.REFUEL.value and rules.cells[cell].station_kind == own_rules.station_kind
         status = _after_serving(rules, world, stops, present, own.cell, action)
-        after[action] = _steps_to_go(rules, distances, costs, stops, status, cell, own_rules.max_fuel if refuels else own.fuel - 1)
+        after[action] = _steps_to_go(
+            rules, distances, costs, stops, status, cell, own_rules.max_fuel if refuels else own.fuel - 1
+        )
     return after
 
 
 @compiled_for_cpu
 def rate_actions(
-    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, slots: Array, costs: Array, stops: Array, best: Array, steps: Array
+    index: int,
+    variants: Array,
+    worlds: Array,
+    obs: Array,
+    atlas: Atlas,
+    slots: Array,
+    costs: Array,
+    stops: Array,
+    best: Array,
+    steps: Array,
 ) -> None:
     world, slot = worlds[index], slots[index]
     rules = read_world(variants, world, obs[index])

@@ -56,13 +56,19 @@ def _is_dead_end(rules: Rules, entrance: int, first: int) -> bool:
 
 
 @compiled
-def _next_choice(rules: Rules, world: World, distances: Array, plans: Array, taxi: int, leader: int, retreats: bool) -> int:
+def _next_choice(
+    rules: Rules, world: World, distances: Array, plans: Array, taxi: int, leader: int, retreats: bool
+) -> int:
     """The best choice that the taxi has not tried, or `NOWHERE`."""
     here, plan, leader_goal = world.taxis[taxi].cell, plans[taxi], plans[leader].goal
     chosen, least = NOWHERE, UNLIMITED
     for choice in range(_STAY + 1):
         cell = _cell_after(rules, here, choice)
-        if plan.tried >> choice & 1 or (cell == here and choice != _STAY) or not _is_free(rules, world, plans, taxi, cell):
+        if (
+            plan.tried >> choice & 1
+            or (cell == here and choice != _STAY)
+            or not _is_free(rules, world, plans, taxi, cell)
+        ):
             continue
         cost = 2 * distances[plan.goal, cell] * (-1 if retreats and taxi == leader else 1)
         cost += _occupant(rules, world, cell, taxi) != NOBODY
@@ -82,7 +88,9 @@ def _trapped_ahead(rules: Rules, world: World, distances: Array, plans: Array, l
         return NOBODY
     cell = _cell_after(rules, here, choice)
     ahead = _occupant(rules, world, cell, leader)
-    return ahead if ahead != NOBODY and plans[ahead].next_cell == NOWHERE and _is_dead_end(rules, here, cell) else NOBODY
+    return (
+        ahead if ahead != NOBODY and plans[ahead].next_cell == NOWHERE and _is_dead_end(rules, here, cell) else NOBODY
+    )
 
 
 @compiled
@@ -110,7 +118,11 @@ def _book(rules: Rules, world: World, distances: Array, plans: Array, leader: in
 @compiled
 def _is_in_traffic(rules: Rules, world: World, distances: Array, taxi: int) -> bool:
     for other in range(rules.num_taxis):
-        if other != taxi and is_obstacle(rules, world, other) and distances[world.taxis[taxi].cell, world.taxis[other].cell] <= 2:
+        if (
+            other != taxi
+            and is_obstacle(rules, world, other)
+            and distances[world.taxis[taxi].cell, world.taxis[other].cell] <= 2
+        ):
             return True
     return False
 

@@ -1,9 +1,10 @@
-"""The one error that users can fix themselves, and helpers that word it."""
+"""The errors that reach users as one line, and helpers that word them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -12,11 +13,17 @@ class InputError(ValueError):
     """A bad option, file or request. The commands print its message without a traceback."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Training stopped on Ctrl-C or SIGTERM, after saving a checkpoint."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
-    hint = f"did you mean {by_lower_case[nearest[0]]!r}?" if nearest else f"use one of {', '.join(by_lower_case.values())}"
+    hint = (
+        f"did you mean {by_lower_case[nearest[0]]!r}?" if nearest else f"use one of {', '.join(by_lower_case.values())}"
+    )
     return InputError(f"unknown {kind} {name!r}; {hint}")
 
 
@@ -51,3 +58,11 @@ def read_text(path: Path) -> str:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def check_format_version(source: object, content: Mapping[str, Any], newest: int) -> None:
+    version = content.get("format_version", newest)
+    if not isinstance(version, int) or not 1 <= version <= newest:
+        raise InputError(
+            f"{source} has format version {version!r}, but this release reads up to {newest}; upgrade taxi-il"
+        )

@@ -1,6 +1,8 @@
 """Choosing a device, and refusing work that will not fit on it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import psutil
 import torch
@@ -28,4 +30,17 @@ def check_memory(needed: int, device: torch.device, what: str, settings: str) ->
     """Refuse at once what the system would otherwise kill later."""
     free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
     if needed > free:
-        raise InputError(f"{what} would take {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free; lower {settings}")
+        raise InputError(
+            f"{what} would take {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free; lower {settings}"
+        )
+
+
+@contextmanager
+def cpu_threads(count: int) -> Iterator[None]:
+    """0 leaves the count as it is."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -52,7 +52,11 @@ class FunctionPolicy(Policy):
 
     def act(self, obs: Tensor) -> Tensor:
         codec, space = self.codec, self.codec.action_space
-        actions = np.zeros((*obs.shape[:2], space.size), np.float32) if space.continuous else np.zeros(obs.shape[:2], np.int64)
+        actions = (
+            np.zeros((*obs.shape[:2], space.size), np.float32)
+            if space.continuous
+            else np.zeros(obs.shape[:2], np.int64)
+        )
         for env, rows in enumerate(obs.cpu().numpy()):
             answer = self._function(codec.decode(rows))
             by_name = answer if codec.speaks_dicts else {codec.agents[0]: answer}

@@ -62,7 +62,9 @@ class TaxiDomain(Domain):
         self.is_simulated, self.workers, self.starts = backend == "simulator", workers, starts
         self.shares_reward = task.options.num_taxis > 1
         if self.is_simulated:
-            self.evaluation_batch_size = max(16, min(2048, 2**18 // (self.codec.observation_size * len(self.codec.agents))))
+            self.evaluation_batch_size = max(
+                16, min(2048, 2**18 // (self.codec.observation_size * len(self.codec.agents)))
+            )
         else:
             import_multi_taxi()
         if len(task.variants) > 1 and (starts or not self.is_simulated):
@@ -85,14 +87,18 @@ class TaxiDomain(Domain):
             check_memory(num_envs * world_bytes, tables.device, f"{num_envs:,} worlds", "num_envs")
             return Simulator(tables, num_envs, seed, first_world)
         worlds = range(first_world, first_world + num_envs)
-        return _host_batch(lambda world: partial(RealTaxiEnv, self.task, seed, world), worlds, seed, self.codec, self.workers)
+        return _host_batch(
+            lambda world: partial(RealTaxiEnv, self.task, seed, world), worlds, seed, self.codec, self.workers
+        )
 
     def evaluation_batch(self, episodes: range, device: torch.device, seed: int) -> BatchEnv:
         starts = self.starts
         if self.is_simulated:
             given = starts[episodes.start : episodes.stop] if starts else None
             return Simulator(self.tables(device), len(episodes), seed, episodes.start, given, restarts=False)
-        factories = [partial(RealTaxiEnv, self.task, seed, episode, starts[episode] if starts else None) for episode in episodes]
+        factories = [
+            partial(RealTaxiEnv, self.task, seed, episode, starts[episode] if starts else None) for episode in episodes
+        ]
         return HostBatch(factories, _env_seeds(seed, episodes), self.codec, restarts=False)
 
     def description(self) -> dict[str, Any]:
@@ -104,7 +110,9 @@ class OutsideDomain(Domain):
 
     codec: SpaceCodec
 
-    def __init__(self, name: str, factory: Callable[..., Any], workers: int = 0, codec: SpaceCodec | None = None) -> None:
+    def __init__(
+        self, name: str, factory: Callable[..., Any], workers: int = 0, codec: SpaceCodec | None = None
+    ) -> None:
         self.name, self.factory, self.workers = name, factory, workers
         if codec is None:
             with closing(factory()) as env:
@@ -137,7 +145,11 @@ def make_env(env_id: str, **keywords: Any) -> Any:
     """`module:parallel_env` makes a PettingZoo environment, and any other id goes to Gymnasium."""
     module, _, name = env_id.rpartition(":")
     try:
-        return import_module(module).parallel_env(**keywords) if name == "parallel_env" else gymnasium.make(env_id, **keywords)
+        return (
+            import_module(module).parallel_env(**keywords)
+            if name == "parallel_env"
+            else gymnasium.make(env_id, **keywords)
+        )
     except (gymnasium.error.Error, ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot make the environment {env_id!r}: {error}") from None
 

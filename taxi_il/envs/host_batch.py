@@ -27,7 +27,9 @@ class HostBatch:
         self.num_envs = len(self.envs)
         self._seeds, self._codec, self._restarts = seeds, codec, restarts
         self._resets = 0
-        self.latest = Step.zeros((self.num_envs, len(codec.agents), codec.observation_size), codec.dtype, torch.device("cpu"))
+        self.latest = Step.zeros(
+            (self.num_envs, len(codec.agents), codec.observation_size), codec.dtype, torch.device("cpu")
+        )
         self.arrays: Any = Step(*(tensor.numpy() for tensor in self.latest))  # type: ignore[misc]
         self._is_parallel = isinstance(self.envs[0], ParallelEnv)
         self._mask_methods = [mask_method(env) for env in self.envs]
@@ -93,7 +95,11 @@ class HostBatch:
     def _step_single(self, index: int, actions: np.ndarray) -> tuple[bool, dict[str, Any]]:
         out = self.arrays
         obs, reward, terminated, truncated, info = self.envs[index].step(self._codec.to_env(actions[0]))
-        out.reward[index], out.terminated[index], out.truncated[index] = reward, terminated, truncated and not terminated
+        out.reward[index], out.terminated[index], out.truncated[index] = (
+            reward,
+            terminated,
+            truncated and not terminated,
+        )
         self._observe_single(index, obs, info)
         return terminated or truncated, info
 

@@ -37,7 +37,9 @@ class MultiTaxiEnv(ParallelEnv):
         """`options={"start": ...}` gives the places instead of drawing them."""
         self._world.reset(seed, options)
         self.agents = list(self.possible_agents)
-        return {agent: self._world.observation(taxi) for agent, taxi in self._ids.items()}, {agent: {} for agent in self.agents}
+        return {agent: self._world.observation(taxi) for agent, taxi in self._ids.items()}, {
+            agent: {} for agent in self.agents
+        }
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         for agent in self.agents:

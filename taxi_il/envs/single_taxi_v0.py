@@ -24,7 +24,9 @@ class SingleTaxiEnv(gymnasium.Env):
         self.render_mode = render_mode
         self.observation_space, self.action_space = self._world.observation_spaces[0], self._world.action_spaces[0]
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
         """`options={"start": ...}` gives the places instead of drawing them."""
         super().reset(seed=seed)
         self._world.reset(seed, options)

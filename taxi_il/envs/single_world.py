@@ -45,7 +45,11 @@ class SingleWorld:
     def __getstate__(self) -> dict[str, Any]:
         """A copy must make its own views and kernel call."""
         arguments = self.options, self.render_mode
-        return {"arguments": arguments, "state": self._simulator.state_dict(), "phase": (self.is_running, self._has_begun)}
+        return {
+            "arguments": arguments,
+            "state": self._simulator.state_dict(),
+            "phase": (self.is_running, self._has_begun),
+        }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         SingleWorld.__init__(self, *saved["arguments"])

@@ -34,7 +34,9 @@ class SpaceCodec(Codec):
         self.observation_size = int(self._flat_size) + self.masked * self.action_space.size
 
     @classmethod
-    def of(cls, observations: spaces.Space, actions: spaces.Space, agents: list[str] | None, masked: bool) -> "SpaceCodec":
+    def of(
+        cls, observations: spaces.Space, actions: spaces.Space, agents: list[str] | None, masked: bool
+    ) -> "SpaceCodec":
         continuous = isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype, np.floating)
         if not (continuous or isinstance(actions, spaces.Discrete)):
             raise InputError(f"the action space {actions} is not supported; use Discrete, or a Box of floats")
@@ -42,7 +44,9 @@ class SpaceCodec(Codec):
         if isinstance(actions, spaces.Box):
             # JSON has no infinity, and the largest float32 clips no differently.
             bounds = {"low": actions.low, "high": actions.high}
-            action_description |= {name: np.nan_to_num(bound.astype(np.float32)).tolist() for name, bound in bounds.items()}
+            action_description |= {
+                name: np.nan_to_num(bound.astype(np.float32)).tolist() for name, bound in bounds.items()
+            }
         return cls(
             {
                 "observations": _describe(observations),
@@ -60,7 +64,9 @@ class SpaceCodec(Codec):
             return row
         mask = find_mask(obs, info)
         if mask is None:
-            raise InputError(f"this environment masks actions; call agent(obs, info), with the mask as info[{MASK_KEY!r}]")
+            raise InputError(
+                f"this environment masks actions; call agent(obs, info), with the mask as info[{MASK_KEY!r}]"
+            )
         return np.concatenate([row, mask])
 
     def decode_one(self, agent: int, row: np.ndarray) -> Any:

@@ -20,9 +20,13 @@ from taxi_il.envs.host_batch import HostBatch
 class WorkerBatch:
     """Gives the same steps as a `HostBatch` of the same environments."""
 
-    def __init__(self, factories: Sequence[Callable[[], Any]], seeds: Sequence[int], codec: Codec, workers: int) -> None:
+    def __init__(
+        self, factories: Sequence[Callable[[], Any]], seeds: Sequence[int], codec: Codec, workers: int
+    ) -> None:
         self.num_envs = len(factories)
-        self.latest = Step.zeros((self.num_envs, len(codec.agents), codec.observation_size), codec.dtype, torch.device("cpu"))
+        self.latest = Step.zeros(
+            (self.num_envs, len(codec.agents), codec.observation_size), codec.dtype, torch.device("cpu")
+        )
         shares = np.array_split(np.arange(self.num_envs), min(workers, self.num_envs))
         self._shares = [slice(share[0], share[-1] + 1) for share in shares]
         self._pipes, self._processes = [], []

@@ -30,7 +30,9 @@ class Episodes:
 
     @classmethod
     def joined(cls, parts: list["Episodes"]) -> "Episodes":
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("returns", "steps", "outcomes")))
+        return cls(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("returns", "steps", "outcomes"))
+        )
 
 
 def evaluate(policy: Policy, domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU) -> Episodes:

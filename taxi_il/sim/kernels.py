@@ -51,7 +51,12 @@ def compiled(function: Function) -> Function:
     Reference counting is off (`_nrt`, a private flag): it would cost an atomic count per array per call, several
     times the work of a step.
     """
-    return cast(Function, numba.njit(function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"))  # type: ignore[call-overload]
+    return cast(
+        Function,
+        numba.njit(
+            function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"
+        ),
+    )  # type: ignore[call-overload]
 
 
 def compiled_for_cpu(function: Function) -> Function:
@@ -109,7 +114,9 @@ class Kernel:
         if count:
             self.bind(device, count, *arguments)()
 
-    def _compile(self, device: torch.device, frozen: tuple[np.ndarray, ...], arguments: tuple[Any, ...], key: Any) -> Any:
+    def _compile(
+        self, device: torch.device, frozen: tuple[np.ndarray, ...], arguments: tuple[Any, ...], key: Any
+    ) -> Any:
         names = {"__name__": __name__, "np": np, "body": self._per_world, "constants": frozen}
         if device.type == "cuda":
             names["cuda"] = import_module("numba.cuda")

@@ -32,7 +32,9 @@ def ahead_for_pickup(rules: Rules, world: World, passenger: int) -> int:
     count = 0
     if rules.ranks[passenger].pickup > 1:
         for other in range(rules.num_passengers):
-            count += 0 < rules.ranks[other].pickup < rules.ranks[passenger].pickup and is_waiting(world.passengers[other])
+            count += 0 < rules.ranks[other].pickup < rules.ranks[passenger].pickup and is_waiting(
+                world.passengers[other]
+            )
     return count
 
 

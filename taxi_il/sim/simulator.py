@@ -139,7 +139,9 @@ class Simulator:
             return tuple(divmod(int(cell), options.domain_map.width) for cell in cells if cell != NOWHERE)
 
         return Start(
-            taxis=places(taxis["cell"]), passengers=places(passengers["cell"]), destinations=places(passengers["destination"])
+            taxis=places(taxis["cell"]),
+            passengers=places(passengers["cell"]),
+            destinations=places(passengers["destination"]),
         )
 
     def state_dict(self) -> dict[str, Any]:

@@ -9,7 +9,18 @@ from torch import Tensor
 
 from taxi_il.sim import records
 from taxi_il.sim.kernels import Kernel, Records
-from taxi_il.sim.records import NO_ACTION, NOBODY, NOWHERE, STATION_KINDS, UNLIMITED, Array, Kind, Record, Rules, capacity
+from taxi_il.sim.records import (
+    NO_ACTION,
+    NOBODY,
+    NOWHERE,
+    STATION_KINDS,
+    UNLIMITED,
+    Array,
+    Kind,
+    Record,
+    Rules,
+    capacity,
+)
 from taxi_il.world.events import Event
 from taxi_il.world.grid import MOVES, UNREACHABLE
 from taxi_il.world.observations import can_die, observation_fields

@@ -155,7 +155,9 @@ class Options(Checked):
         for name, order in (("pickup_order", self.pickup_order), ("dropoff_order", self.dropoff_order)):
             for passenger in order:
                 if not 0 <= passenger < self.num_passengers:
-                    raise ValueError(f"{name} names passenger {passenger}, but the ids are 0 to {self.num_passengers - 1}")
+                    raise ValueError(
+                        f"{name} names passenger {passenger}, but the ids are 0 to {self.num_passengers - 1}"
+                    )
                 if order.count(passenger) > 1:
                     raise ValueError(f"{name} names passenger {passenger} twice")
         return self
@@ -167,7 +169,8 @@ class Options(Checked):
         needs = {
             "num_taxis": self.num_taxis if self.distinct_taxi_initial_locations else max(apart, 1),
             "num_passengers": max(
-                self.num_passengers if distinct else 1, 2 if delivers and not self.allow_arrived_passengers_on_reset else 1
+                self.num_passengers if distinct else 1,
+                2 if delivers and not self.allow_arrived_passengers_on_reset else 1,
             ),
         }
         free = len(self.domain_map.free_cells)

@@ -32,8 +32,13 @@ class RandomMaps(Checked):
 
     def generate(self) -> list[Grid]:
         rng = np.random.default_rng(self.seed)
-        sizes = [(rng.integers(*self.heights, endpoint=True), rng.integers(*self.widths, endpoint=True)) for _ in range(self.count)]
-        return [Grid.parse(random_map(int(height), int(width), seed=int(rng.integers(2**63)))) for height, width in sizes]
+        sizes = [
+            (rng.integers(*self.heights, endpoint=True), rng.integers(*self.widths, endpoint=True))
+            for _ in range(self.count)
+        ]
+        return [
+            Grid.parse(random_map(int(height), int(width), seed=int(rng.integers(2**63)))) for height, width in sizes
+        ]
 
 
 def random_map(height: int, width: int, seed: int) -> list[str]:

@@ -30,7 +30,9 @@ class Start(Checked):
             start = cls.model_validate(given)
             _check_places("taxis", start.taxis, options.num_taxis, options)
             _check_places("passengers", start.passengers, options.num_passengers, options)
-            _check_places("destinations", start.destinations, 0 if options.pickup_only else options.num_passengers, options)
+            _check_places(
+                "destinations", start.destinations, 0 if options.pickup_only else options.num_passengers, options
+            )
         return start
 
 

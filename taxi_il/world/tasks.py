@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from taxi_il.errors import InputError, read_text, unknown, validating
+from taxi_il.errors import InputError, check_format_version, read_text, unknown, validating
 from taxi_il.world import maps
 from taxi_il.world.grid import UNREACHABLE, Grid
 from taxi_il.world.options import MAX_AMOUNT, Options
@@ -17,7 +17,12 @@ from taxi_il.world.random_maps import RandomMaps
 TASK_FORMAT_VERSION = 1
 
 _PICKUP3 = {"num_passengers": 3, "pickup_only": True}
-_SIDEWAYS = {"south": ("east", "west"), "north": ("east", "west"), "east": ("north", "south"), "west": ("north", "south")}
+_SIDEWAYS = {
+    "south": ("east", "west"),
+    "north": ("east", "west"),
+    "east": ("north", "south"),
+    "west": ("north", "south"),
+}
 _WIND = {move: {move: 0.8, **dict.fromkeys(sides, 0.1)} for move, sides in _SIDEWAYS.items()}
 
 NAMED_TASKS: dict[str, dict[str, Any]] = {
@@ -64,9 +69,8 @@ class Task:
     def from_definition(cls, name: str, definition: Mapping[str, Any]) -> "Task":
         """Build a task from the keys of a task file."""
         keywords = dict(definition)
-        version = keywords.pop("format_version", TASK_FORMAT_VERSION)
-        if version != TASK_FORMAT_VERSION:
-            raise InputError(f"format_version is {version!r}, but this release reads {TASK_FORMAT_VERSION}; upgrade taxi-il")
+        check_format_version("the task", keywords, TASK_FORMAT_VERSION)
+        keywords.pop("format_version", None)
         random_maps, mix = keywords.pop("random_maps", None), keywords.pop("mix", [])
         with validating("random_maps"):
             family = None if random_maps is None else RandomMaps.model_validate(random_maps)
@@ -114,11 +118,16 @@ def load_task(name_or_file: str | Path) -> Task:
         task = Task.from_definition(path.stem, definition)
         for options in task.variants:
             options.domain_map.check_connected()
-        if task.options.step_limit is None:
-            step_limit = max(_ample_step_limit(options) for options in task.variants)
-            task = Task.from_definition(path.stem, definition | {"step_limit": step_limit})
     _warn_of_missing_stations(task)
-    return task
+    return with_step_limit(task)
+
+
+def with_step_limit(task: Task) -> Task:
+    """Training and evaluation need every episode to end."""
+    if task.options.step_limit is not None:
+        return task
+    step_limit = max(_ample_step_limit(options) for options in task.variants)
+    return Task.from_definition(task.name, task.definition() | {"step_limit": step_limit})
 
 
 def _map_or_file(value: str, folder: Path) -> Grid | str:
@@ -141,5 +150,7 @@ def _warn_of_missing_stations(task: Task) -> None:
     for options in task.variants:
         for taxi in options.taxis:
             if taxi.max_fuel and taxi.fuel_type not in options.domain_map.symbols:
-                warnings.warn(f"max_fuel is set, but the map has no {taxi.fuel_type} station to refuel at", stacklevel=3)
+                warnings.warn(
+                    f"max_fuel is set, but the map has no {taxi.fuel_type} station to refuel at", stacklevel=3
+                )
                 return

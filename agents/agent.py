@@ -1,0 +1,68 @@
+"""A network as a policy."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from agents.model import ActorCritic, Architecture
+from taxi_il.envs.domains import Domain, described_domain, domain_of
+from taxi_il.errors import InputError, validating
+from taxi_il.features.preprocessors import check_fit, make_preprocessor
+from taxi_il.hardware import resolve_device
+from taxi_il.policy import Policy
+from taxi_il.training.checkpoints import load_checkpoint
+from taxi_il.training.locations import find_policy
+
+
+class Agent(Policy):
+    """Plays greedily, with the network alone."""
+
+    def __init__(
+        self, domain: Domain, architecture: Architecture, device: torch.device, network: nn.Module | None = None
+    ) -> None:
+        self.domain, self.codec, self.architecture, self.device = domain, domain.codec, architecture, device
+        self.preprocess = make_preprocessor(domain, architecture.features, device)
+        # Always in evaluation mode: dropout or batch statistics would part PPO's stored log-probabilities from its new ones.
+        self.model = ActorCritic(architecture, domain, self.preprocess, network).to(device).eval()
+
+    @torch.no_grad()
+    def act(self, obs: Tensor) -> Tensor:
+        return self.model.distribution(self.preprocess(obs.to(self.device))).mode().to(obs.device)
+
+
+def load_agent(
+    run: str | Path, env: Any = None, device: str | torch.device = "cpu", network: nn.Module | None = None
+) -> Agent:
+    """The best policy of a run, a file from `save_model`, or a pretrained policy by name.
+
+    With `env`, it plays that instead of what it was trained on. `network` is needed only for a run that trained a
+    user's own module, since a checkpoint holds no code.
+    """
+    path = find_policy(run)
+    saved = load_checkpoint(path)
+    with validating(path):
+        architecture, trained_on = read_blueprint(saved)
+        if architecture.is_custom != (network is not None):
+            raise InputError(
+                "it holds the weights of your own module; pass one as load_agent(run, network=...)"
+                if architecture.is_custom
+                else "it holds one of taxi-il's networks, so takes no `network`"
+            )
+        domain = trained_on if env is None else domain_of(env)
+        check_fit(trained_on, domain, architecture.features)
+    agent = Agent(domain, architecture, resolve_device(device), network)
+    try:
+        agent.model.load_state_dict(saved["model"])
+    except RuntimeError as error:
+        raise InputError(f"{path}: the weights do not fit the network: {' '.join(str(error).split())}") from None
+    return agent
+
+
+def read_blueprint(saved: dict[str, Any]) -> tuple[Architecture, Domain]:
+    """What a checkpoint's policy is, and what it was trained on."""
+    blueprint = saved.get("blueprint")
+    if not blueprint:
+        raise InputError("it holds a bare module's weights, not an agent's")
+    return Architecture(**blueprint["architecture"]), described_domain(blueprint["domain"])

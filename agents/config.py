@@ -1,0 +1,85 @@
+"""Each trainer's settings."""
+
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from taxi_il.training.config import Count, Fraction, Natural, NonNegative, Positive, TrainingConfig
+
+
+class ImitationConfig(TrainingConfig):
+    """Teach a network to imitate an expert, by behaviour cloning or DAgger.
+
+    A setting that you do not give comes from --config, and else from the task's tuned defaults, which replace those
+    shown here. The run's params.json records what was used.
+    """
+
+    trainer: ClassVar[str] = "bc"
+
+    dagger: bool = False
+    """Let the learner drive and the expert label. Without it, the expert drives."""
+    expert: Literal["bfs", "optimal"] = "bfs"
+    """The teacher."""
+    demonstrations: Path | None = None
+    """Clone a Minari dataset in this folder, instead of a live expert."""
+    beta_decay: Fraction = 0.2
+    """The share of a DAgger run over which beta, the chance that the expert takes a step, falls from 1 to 0."""
+    buffer_capacity: Count = 100_000
+    """Labels that the replay buffer keeps, over all processes."""
+    updates_per_iteration: Count = 32
+    """Gradient steps after each iteration's labels are stored."""
+
+
+class PpoConfig(TrainingConfig):
+    """Train with PPO from scratch, on a task or on any Gymnasium or PettingZoo environment.
+
+    A setting that you do not give comes from --config, and else from the tuned defaults of the task or id, which
+    replace those shown here. The run's params.json records what was used. docs/ppo.md explains each setting.
+    """
+
+    trainer: ClassVar[str] = "ppo"
+
+    n_epochs: Count = 10
+    """Passes over each rollout."""
+    gamma: Fraction = 0.99
+    """The discount."""
+    gae_lambda: Fraction = 0.95
+    """How far advantages look ahead before they trust the critic."""
+    clip_range: Positive = 0.2
+    """How far a probability ratio may move from 1 before its gradient is cut."""
+    entropy_coef: NonNegative = 0.0
+    """The weight of the entropy bonus."""
+    vf_coef: NonNegative = 0.5
+    """The weight of the value loss."""
+    clip_value: NonNegative = 0.0
+    """Clip a value's change per iteration to this. 0 turns it off."""
+    normalize_advantages: bool = True
+    """Standardise advantages over each rollout."""
+    scale_rewards: bool = False
+    """Divide rewards by the running deviation of the discounted return."""
+    clip_reward: NonNegative = 0.0
+    """Clip rewards to plus or minus this, after shaping and before scaling. 0 turns it off."""
+    shape_rewards: bool = False
+    """On taxi tasks, count the bonus still to be collected as already won, which leaves the cost of steps and failures."""
+    target_kl: NonNegative = 0.0
+    """End an iteration's epochs once the approximate KL passes this. 0 turns it off."""
+    critic_warmup: Natural = 0
+    """First iterations in which only the critic learns."""
+    logit_temperature: Positive = 1.0
+    """Divide the starting policy's logits by this, or multiply its standard deviation. Greedy play is unchanged."""
+    shuffle_run_length: Count = 1
+    """Shuffle a rollout in runs of this many consecutive steps, whose shared work a routes network does once."""
+
+
+class FinetuneConfig(PpoConfig):
+    """Fine-tune a cloned policy with PPO. The task, the features and the network come from the run in --init.
+
+    A setting that you do not give comes from --config, and else from the task's tuned defaults, which replace those
+    shown here. The run's params.json records what was used. docs/ppo.md explains each setting.
+    """
+
+    trainer: ClassVar[str] = "ppo_finetune"
+
+    init: Path | None = None
+    """The run to start from. Default: the task's DAgger run."""
+    kl_anchor: NonNegative = 0.0
+    """The weight of a penalty on the KL divergence from the starting policy. 0 turns it off."""

@@ -1,0 +1,133 @@
+"""Behaviour cloning and DAgger."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from agents.agent import Agent
+from agents.config import ImitationConfig
+from agents.learner import RolloutLearner
+from agents.model import Architecture
+from agents.optimizer import Optimizer, descend
+from buffers import ReplayBuffer
+from experts import BfsAgent
+from experts.expert import Expert
+from taxi_il.batch import BatchEnv
+from taxi_il.envs.domains import domain_of
+from taxi_il.errors import InputError, validating
+from taxi_il.features.preprocessors import plainest_features
+from taxi_il.hardware import resolve_device
+from taxi_il.policy import Policy
+from taxi_il.training.cluster import Cluster
+from taxi_il.training.cuda_graphs import graphed
+
+
+class Cloning:
+    """The gradient step of imitation."""
+
+    def __init__(self, agent: Agent, learning_rate: float, clip_grad_norm: float, cluster: Cluster) -> None:
+        self._model = agent.model
+        self.optimizer = Optimizer(agent.model.policy_parameters(), learning_rate, clip_grad_norm, cluster)
+
+    def loss(self, features: Tensor, labels: Tensor) -> Tensor:
+        """A label may flag several actions. Any of them will do, so the network is not made to learn a tie-break."""
+        return -self._model.distribution(features).log_prob(labels).mean()
+
+    def step(self, features: Tensor, labels: Tensor) -> Tensor:
+        loss = self.loss(features, labels)
+        descend(loss, [self.optimizer])
+        return loss.detach()
+
+
+class BCAgent(Agent):
+    """An agent to train in a loop of your own. `features` defaults to `symbolic`, or `flat` outside the taxi world."""
+
+    def __init__(
+        self,
+        env: Any,
+        features: str | None = None,
+        learning_rate: float = 3e-3,
+        device: str | torch.device = "cpu",
+        network: nn.Module | None = None,
+    ) -> None:
+        domain = domain_of(env)
+        with validating():
+            architecture = Architecture.model_validate(
+                {"features": features or plainest_features(domain), "is_custom": network is not None}
+            )
+        super().__init__(domain, architecture, resolve_device(device), network)
+        self._cloning = Cloning(self, learning_rate, clip_grad_norm=1.0, cluster=Cluster())
+
+    def learner_step(self, batch_obs: Any, expert_actions: Any) -> float:
+        """One gradient step on observations from `map_preprocess` and the expert's actions. Returns the loss."""
+        features, labels = (
+            torch.as_tensor(batch if isinstance(batch, Tensor) else np.array(batch))
+            for batch in (batch_obs, expert_actions)
+        )
+        if features.shape[1:] != self.preprocess.shape:
+            raise InputError(
+                f"batch_obs should be shaped [batch, {', '.join(map(str, self.preprocess.shape))}], not {list(features.shape)}; "
+                f"pass each observation through map_preprocess(env, obs, {self.architecture.features!r})"
+            )
+        space = self.codec.action_space
+        if space.continuous:
+            labels = labels.float().reshape(len(features), -1)
+        elif labels.dtype != torch.bool:
+            labels = self.codec.from_env(labels.long().reshape(len(features)))
+            if not 0 <= labels.min() <= labels.max() < space.size:
+                raise InputError(f"expert_actions holds an action outside the environment's {space.size}")
+        return float(self._cloning.step(features.to(self.device, self.preprocess.dtype), labels.to(self.device)))
+
+
+class ImitationLearner(RolloutLearner):
+    """Each iteration drives the worlds, stores the expert's label for every state visited, and trains on the buffer."""
+
+    def __init__(self, agent: Agent, env: BatchEnv, expert: Policy, config: ImitationConfig, cluster: Cluster) -> None:
+        super().__init__(agent, env, config, cluster, plans_on_host=not isinstance(expert, BfsAgent))
+        self._expert, self._config = expert, config
+        cloning = Cloning(agent, config.learning_rate, config.clip_grad_norm, cluster)
+        cloning.loss = self.compiled(cloning.loss)  # type: ignore[method-assign]
+        self.optimizers = [cloning.optimizer]
+        self._update = graphed(cloning.step, self.graphs_updates)
+        batch_size = cluster.share(config.batch_size, "batch_size")
+        self.buffer = ReplayBuffer(config.buffer_capacity // cluster.size, batch_size, agent.device)
+        actions = self.rollout.actions
+        flags = (*actions.shape, agent.codec.action_space.size)
+        self._labels = (
+            actions.new_zeros(flags, dtype=torch.bool) if isinstance(expert, Expert) else torch.zeros_like(actions)
+        )
+        self._beta = torch.ones((), device=agent.device)
+
+    def choose_actions(self, time: int, features: Tensor) -> Tensor:
+        obs = self.rollout.obs[time]
+        if isinstance(self._expert, Expert):
+            best = self._labels[time].copy_(self._expert.best_actions(obs))
+            # Any of the best, at random, so that the buffer sees every shortest path.
+            taught = (best * (1 + torch.rand_like(best, dtype=torch.float32))).argmax(-1)
+        else:
+            taught = self._labels[time].copy_(self._expert.act(obs))
+        if not self._config.dagger:
+            return taught
+        expert_drives = torch.rand(len(obs), *[1] * (taught.dim() - 1), device=obs.device) < self._beta
+        return torch.where(expert_drives, taught, self.model.distribution(features).sample())
+
+    def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
+        config = self._config
+        beta = max(0.0, 1 - iteration / max(config.beta_decay * num_iterations, 1)) if config.dagger else 1.0
+        self._beta.fill_(beta)
+        self.collect()
+        features, alive = self.rollout.features[:-1], self.rollout.alive[:-1]
+        self.buffer.extend(features[alive], self._labels[alive])
+        self.model.observe(features, alive, self.cluster)
+        return {"loss": self.train_on_buffer(), "beta": beta, "labels": len(self.buffer) * self.cluster.size}
+
+    def train_on_buffer(self) -> float:
+        total = torch.zeros((), device=self.agent.device)
+        for _ in range(self._config.updates_per_iteration):
+            total += self._update(*self.buffer.sample())
+        return float(self.cluster.mean(total)) / self._config.updates_per_iteration
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | {"buffer": self.buffer}

@@ -1,0 +1,90 @@
+"""The network for `routes` features. Its weights fit any map and any number of passengers."""
+
+import torch
+from torch import Tensor, nn
+
+from agents.networks.stops import NEVER, StopGraph
+from taxi_il.features import routes as column
+from taxi_il.features.routes import NUM_LINKS, RoutesLayout
+
+_DODGE_HANDICAP = 4.0
+"""An untrained dodge starts this far below the best stop, in logits."""
+
+
+class RoutesRater(nn.Module):
+    """Scores each stop, in steps."""
+
+    def __init__(self, layout: RoutesLayout, width: int, depth: int) -> None:
+        super().__init__()
+        self.layout = layout
+        self.embed = nn.Sequential(
+            nn.Linear(column.FIRST_ACTION - column.PRESENT, width), nn.ReLU(), nn.Linear(width, width)
+        )
+        self.graph = StopGraph(width, depth, NUM_LINKS)
+        self.order = nn.Linear(width, 1)
+        nn.init.zeros_(self.order.weight)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        rows = features[:, : self.layout.num_stops]
+        first_link = column.FIRST_ACTION + self.layout.num_actions
+        stops = torch.cat([rows[..., column.MEAN_DISTANCE : column.FIRST_ACTION], rows[..., first_link:]], -1)
+        if stops.is_cpu and not torch.compiler.is_compiling():
+            # Between two services only the taxi moves, so neighbouring steps share all of this work.
+            is_new = torch.cat([torch.ones(1, dtype=torch.bool), (stops[1:] != stops[:-1]).flatten(1).any(1)])
+            latest_new = is_new.cumsum(0) - 1
+            order, summary = (part.index_select(0, latest_new) for part in self._compare(stops[is_new].float()))
+        else:
+            order, summary = self._compare(stops.float())
+        scale = rows[:, :1, column.MEAN_DISTANCE].float()
+        scores = order - rows[..., column.DISTANCE, None] + NEVER * (1 - rows[..., column.IS_OPEN, None])
+        return scores, summary, scale
+
+    def _compare(self, stops: Tensor) -> tuple[Tensor, Tensor]:
+        sizes = [
+            1,
+            column.ONWARD_LEG - column.PRESENT,
+            column.FIRST_ACTION - column.ONWARD_LEG,
+            NUM_LINKS * stops.shape[1],
+        ]
+        scale, flags, lengths, links = stops.split(sizes, -1)
+        present = flags[..., :1]
+        compared = self.graph(
+            self.embed(torch.cat([flags, lengths / scale], -1)),
+            present,
+            (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)),
+        )
+        return scale * self.order(compared), (compared * present).sum(1) / 4
+
+
+class RoutesActor(nn.Module):
+    """Gives each action the score of the best stop that it leads towards."""
+
+    def __init__(self, rater: RoutesRater, width: int) -> None:
+        super().__init__()
+        self.rater = rater
+        self.log_sharpness = nn.Parameter(torch.zeros(()))
+        self.dodge_context = nn.Linear(width, width)
+        self.dodge_flags = nn.Linear(column.END_OF_DODGE - column.PRESENT + 2, width)
+        self.dodge = nn.Linear(width, 2)
+        nn.init.zeros_(self.dodge.weight)
+        nn.init.zeros_(self.dodge.bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        layout = self.rater.layout
+        scores, summary, _ = self.rater(features)
+        leads = features[..., column.FIRST_ACTION : column.FIRST_ACTION + layout.num_actions].float()
+        sharpened = (scores - scores.amax(1, keepdim=True).detach()).clamp(min=NEVER / 10) * self.log_sharpness.exp()
+        logits = torch.where(leads[:, : layout.num_stops] > 0, sharpened, NEVER).amax(1)
+        if layout.num_dodges:
+            logits = self._with_dodges(logits, features[:, layout.num_stops :], leads[:, layout.num_stops :], summary)
+        return logits
+
+    def _with_dodges(self, logits: Tensor, dodges: Tensor, leads: Tensor, summary: Tensor) -> Tensor:
+        """Let each move and waiting be chosen for its own sake, and be held back when its cell is in danger."""
+        appeal = (leads * logits.detach().exp()[:, None]).sum(-1, keepdim=True)
+        is_serving = 1 - appeal.amax(1, keepdim=True).expand_as(appeal)
+        flags = torch.cat([dodges[..., column.PRESENT : column.END_OF_DODGE], appeal, is_serving], -1)
+        hidden = (self.dodge_flags(flags) + self.dodge_context(summary)[:, None]).relu()
+        own_score, caution = (_DODGE_HANDICAP * self.dodge(hidden)).split(1, -1)
+        for_own_sake = torch.where(leads > 0, own_score - _DODGE_HANDICAP, NEVER).amax(1)
+        return torch.logaddexp(logits, for_own_sake) - (leads * caution).sum(1)

@@ -1,0 +1,144 @@
+"""Proximal policy optimisation (Schulman et al., 2017). docs/ppo.md explains each departure from the paper."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from agents.advantages import AdvantageEstimator
+from agents.agent import Agent
+from agents.config import FinetuneConfig, PpoConfig
+from agents.learner import RolloutLearner
+from agents.optimizer import Optimizer, descend
+from taxi_il.batch import BatchEnv
+from taxi_il.training.cluster import Cluster
+from taxi_il.training.cuda_graphs import graphed
+
+_METRICS = ("value_loss", "policy_loss", "entropy", "approx_kl", "clip_fraction")
+
+
+class PpoLearner(RolloutLearner):
+    """A sample is one step of one world, with all its agents. Those that are not alive weigh nothing."""
+
+    def __init__(self, agent: Agent, env: BatchEnv, config: PpoConfig, cluster: Cluster) -> None:
+        super().__init__(agent, env, config, cluster)
+        self._config, self._batch_size = config, cluster.share(config.batch_size, "batch_size")
+        self.model.temperature *= config.logit_temperature
+        self._kl_anchor = config.kl_anchor if isinstance(config, FinetuneConfig) else 0.0
+        self._anchor = copy.deepcopy(self.model).requires_grad_(False) if self._kl_anchor else None
+        self.optimizers = [
+            Optimizer(parameters, config.learning_rate, config.clip_grad_norm, cluster)
+            for parameters in (self.model.critic_parameters(), self.model.policy_parameters())
+        ]
+        self.estimate = AdvantageEstimator(agent, self.rollout, config, cluster)
+        self.advantages, self.values, self.returns = (torch.zeros_like(self.rollout.rewards) for _ in range(3))
+        self._sample, self._losses = self.compiled(self._sample_actions), self.compiled(self.losses)
+        self._update_critic = graphed(lambda picks: self._update(picks, trains_policy=False), self.graphs_updates)
+        self._update_both = graphed(lambda picks: self._update(picks, trains_policy=True), self.graphs_updates)
+
+    def choose_actions(self, time: int, features: Tensor) -> Tensor:
+        actions, self.rollout.log_probs[time] = self._sample(features)
+        return actions
+
+    def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
+        config, alive = self._config, self.rollout.alive[:-1]
+        self.collect()
+        advantages, values = self.estimate()
+        self.values.copy_(values)
+        self.returns.copy_(values + advantages)
+        mean, variance = self._mean_and_variance(advantages, alive)
+        self.advantages.copy_(
+            (advantages - mean) / (variance.sqrt() + 1e-8) if config.normalize_advantages else advantages
+        )
+
+        # However short the run, at least half of it trains the policy.
+        update = (
+            self._update_critic if iteration < min(config.critic_warmup, num_iterations // 2) else self._update_both
+        )
+        for _ in range(config.n_epochs):
+            minibatches = self._shuffled_minibatches()
+            totals = torch.zeros(len(_METRICS), device=self.agent.device)
+            for picks in minibatches:
+                totals += update(picks)
+            metrics = dict(zip(_METRICS, (self.cluster.mean(totals) / len(minibatches)).tolist(), strict=True))
+            if config.target_kl and metrics["approx_kl"] > config.target_kl:
+                break
+
+        # Only now, or the policy would change between the rollout and its first update.
+        self.model.observe(self.rollout.features[:-1], alive, self.cluster)
+        unexplained = variance / self._mean_and_variance(self.returns, alive)[1].clamp(min=1e-8)
+        return metrics | {"explained_variance": 1 - float(unexplained)}
+
+    def losses(self, picks: Tensor, trains_policy: bool) -> tuple[Tensor, Tensor]:
+        """The loss on the picked samples, and the `_METRICS`."""
+        config, rollout = self._config, self.rollout
+
+        def picked(rows: Tensor) -> Tensor:
+            return rows.flatten(0, 1).index_select(0, picks)
+
+        features, alive = picked(rollout.features), picked(rollout.alive)
+        weights = alive / alive.sum().clamp(min=1)
+
+        values, returns = self.model.value(features), picked(self.returns)
+        value_errors = (values - returns).square()
+        if config.clip_value:
+            old_values = picked(self.values)
+            clipped_values = old_values + (values - old_values).clamp(-config.clip_value, config.clip_value)
+            value_errors = torch.maximum(value_errors, (clipped_values - returns).square())
+        value_loss = 0.5 * (value_errors * weights).sum()
+        if not trains_policy:
+            return config.vf_coef * value_loss, torch.nn.functional.pad(
+                value_loss.detach()[None], (0, len(_METRICS) - 1)
+            )
+
+        distribution = self.model.distribution(features)
+        log_ratios = distribution.log_prob(picked(rollout.actions)) - picked(rollout.log_probs)
+        ratios, advantages = log_ratios.exp(), picked(self.advantages)
+        clipped_ratios = ratios.clamp(1 - config.clip_range, 1 + config.clip_range)
+        policy_loss = -(torch.minimum(ratios * advantages, clipped_ratios * advantages) * weights).sum()
+        loss = policy_loss + config.vf_coef * value_loss
+        with torch.set_grad_enabled(config.entropy_coef > 0):
+            entropy = (distribution.entropy() * weights).sum()
+        if config.entropy_coef:
+            loss = loss - config.entropy_coef * entropy
+        if self._anchor:
+            anchored: Any = self._anchor.distribution(features)
+            loss = loss + self._kl_anchor * (anchored.kl_to(distribution) * weights).sum()
+
+        with torch.no_grad():
+            approx_kl = ((ratios - 1 - log_ratios) * weights).sum()
+            clip_fraction = ((ratios != clipped_ratios) * weights).sum()
+            metrics = torch.stack([value_loss, policy_loss, entropy, approx_kl, clip_fraction])
+        return loss, metrics
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | {"estimate": self.estimate} | ({"anchor": self._anchor} if self._anchor else {})
+
+    def _sample_actions(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Continuous actions are stored as sampled. Only the environment's copy is clipped to its bounds."""
+        distribution = self.model.distribution(features)
+        actions = distribution.sample()
+        return actions, distribution.log_prob(actions)
+
+    def _update(self, picks: Tensor, trains_policy: bool) -> Tensor:
+        loss, metrics = self._losses(picks, trains_policy)
+        descend(loss, self.optimizers if trains_policy else self.optimizers[:1])
+        return metrics
+
+    def _shuffled_minibatches(self) -> tuple[Tensor, ...]:
+        """Indices into the flattened rollout. Minibatches are evened out, so that none is a tiny remainder."""
+        horizon, envs = self.rollout.ended.shape
+        count, run_length, device = horizon * envs, self._config.shuffle_run_length, self.agent.device
+        runs = torch.randperm(-(-count // run_length), device=device)
+        world_by_world = (runs[:, None] * run_length + torch.arange(run_length, device=device)).flatten()
+        if count % run_length:
+            world_by_world = world_by_world[world_by_world < count]
+        picks = world_by_world % horizon * envs + world_by_world // horizon
+        return picks.tensor_split(-(-count // self._batch_size))
+
+    def _mean_and_variance(self, rows: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
+        """Over the living agents of all processes."""
+        count, total = self.cluster.sum(torch.stack([alive.sum(), (rows * alive).sum()]))
+        mean = total / count.clamp(min=1)
+        return mean, self.cluster.sum(((rows - mean).square() * alive).sum()) / count.clamp(min=1)

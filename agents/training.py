@@ -1,0 +1,117 @@
+"""Builds a learner for an experiment, and hands it to the training loop."""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from agents.agent import Agent, load_agent
+from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
+from agents.experiment import EnvFactory, Experiment, plan_experiments
+from agents.imitation import ImitationLearner
+from agents.learner import RolloutLearner
+from agents.model import Architecture
+from agents.ppo import PpoLearner
+from experts import BfsAgent, OptimalAgent
+from taxi_il.envs.domains import TaxiDomain
+from taxi_il.errors import InputError
+from taxi_il.evaluation.episodes import evaluate
+from taxi_il.hardware import cpu_threads, resolve_device
+from taxi_il.policy import FunctionPolicy, Policy
+from taxi_il.sim.kernels import kernel_device
+from taxi_il.training.cluster import Cluster
+from taxi_il.training.config import TrainingConfig
+from taxi_il.training.locations import BEST, LAST
+from taxi_il.training.loop import TrainingLoop
+from taxi_il.training.seeds import Purpose, seed_for
+
+log = logging.getLogger("taxi_il")
+
+
+def train(
+    config: TrainingConfig,
+    *,
+    make_env: EnvFactory | None = None,
+    network: nn.Module | None = None,
+    expert: Callable[[Any], Any] | None = None,
+) -> Path:
+    """Run BC, DAgger or PPO, as the type of `config` says, and return the folder to give `load_agent`.
+
+    `make_env` makes environments to use instead of the config's task or id. `network` is your own module, with
+    `actor` and `critic` submodules. `expert` is any callable from an observation to an action.
+    """
+    if expert and not isinstance(config, ImitationConfig):
+        raise InputError("only an ImitationConfig takes an expert")
+    if network and len(config.seeds) > 1:
+        raise InputError("one network cannot start several seeds; call train once for each")
+    device = resolve_device(config.device)
+    cluster = Cluster.join(device)
+    experiments = plan_experiments(config, make_env)
+    cluster.gather(None)  # all have seen that the folders are free before the leader fills one
+    for experiment in experiments:
+        with cpu_threads(experiment.config.threads):
+            _run(experiment, device, cluster, network, expert)
+    return experiments[0].out.parent if len(experiments) > 1 else experiments[0].out
+
+
+def build_learner(
+    experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None = None, expert: Any = None
+) -> RolloutLearner:
+    config, domain = experiment.config, experiment.domain
+    teacher = _teacher(experiment, device, expert) if isinstance(config, ImitationConfig) else None
+    agent = _starting_agent(experiment, device, network)
+    if network:  # a user's module was initialised by each process on its own
+        agent.model.load_state_dict(cluster.gather(agent.model.state_dict())[0])
+    num_envs = cluster.share(config.num_envs, "num_envs")
+    env = domain.training_batch(num_envs, device, seed_for(Purpose.TRAINING, config.seed), cluster.rank * num_envs)
+    if teacher:
+        return ImitationLearner(agent, env, teacher, config, cluster)
+    assert isinstance(config, PpoConfig)
+    return PpoLearner(agent, env, config, cluster)
+
+
+def _run(
+    experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None, expert: Any
+) -> None:
+    config, domain, out = experiment.config, experiment.domain, experiment.out
+    if cluster.leads and isinstance(domain, TaxiDomain) and domain.is_simulated and kernel_device(device) != device:
+        log.warning("Learning on the GPU over the CPU simulator; the `cuda` extra moves the simulator there too.")
+    learner = build_learner(experiment, device, cluster, network, expert)
+    if cluster.leads:
+        log.info(f"Training {out} on {domain.name} with {config.features} features, on {device.type}.")
+    seed = seed_for(Purpose.VALIDATION, config.seed)
+    with closing(learner.env):
+        loop = TrainingLoop(
+            learner, lambda: evaluate(learner.agent, domain, config.eval_episodes, seed, device), config, out, cluster
+        )
+        progress = loop.run()
+    if cluster.leads:
+        log.info(
+            f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. {out / BEST} is from step "
+            f"{progress.best_steps:,}, with a validation return of {progress.best_return:.2f}."
+        )
+
+
+def _teacher(experiment: Experiment, device: torch.device, expert: Any) -> Policy:
+    domain = experiment.domain
+    if expert:
+        return expert if isinstance(expert, Policy) else FunctionPolicy(domain.codec, expert)
+    if not isinstance(domain, TaxiDomain):
+        raise InputError(f"{domain.name} has no built-in expert; from Python, pass one as train(config, expert=...)")
+    return BfsAgent(domain, device) if experiment.config.expert == "bfs" else OptimalAgent(domain)
+
+
+def _starting_agent(experiment: Experiment, device: torch.device, network: nn.Module | None) -> Agent:
+    config = experiment.config
+    torch.manual_seed(seed_for(Purpose.WEIGHTS, config.seed))
+    # A resumed run has all it needs in its own checkpoint, even if the clone is gone.
+    if isinstance(config, FinetuneConfig) and config.init and not (config.resume and (experiment.out / LAST).exists()):
+        agent = load_agent(config.init, experiment.domain, device, network)
+        agent.model.start_critic_from_actor()
+        return agent
+    settings = config.model_dump(include=set(Architecture.model_fields))
+    return Agent(experiment.domain, Architecture(**settings, is_custom=network is not None), device, network)

@@ -1,0 +1,74 @@
+"""Checkpoint files: nested dicts of tensors and plain data, as safetensors with JSON metadata. No pickle."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from taxi_il.errors import InputError, check_format_version
+
+CHECKPOINT_FORMAT_VERSION = 1
+_METADATA_KEY = "taxi_il"
+_TENSOR = "$tensor"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash or a full disk, `path` holds either its old content or all of the new."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}. What was saved before is unchanged") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
+    tensors: dict[str, torch.Tensor] = {}
+
+    def set_aside(value: Any, name: str) -> Any:
+        if isinstance(value, torch.Tensor):
+            tensors[name] = value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+            return {_TENSOR: name}
+        if isinstance(value, Mapping):
+            return {key: set_aside(item, f"{name}/{key}" if name else key) for key, item in value.items()}
+        return value
+
+    outline = json.dumps(set_aside({"format_version": CHECKPOINT_FORMAT_VERSION, **state}, ""), allow_nan=False)
+    write_atomically(path, save(tensors, {_METADATA_KEY: outline}))
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Tensors come back on the CPU, wherever they were saved from."""
+    try:
+        with safe_open(path, "pt") as file:
+            outline = (file.metadata() or {}).get(_METADATA_KEY)
+            if outline is None:
+                raise InputError(f"{path} is a safetensors file, but not a taxi-il checkpoint")
+            check_format_version(path, json.loads(outline), CHECKPOINT_FORMAT_VERSION)
+            return json.loads(
+                outline, object_hook=lambda item: file.get_tensor(item[_TENSOR]).clone() if _TENSOR in item else item
+            )
+    except (SafetensorError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} is truncated, damaged or not a checkpoint ({error})") from None
+
+
+def save_model(model: torch.nn.Module, checkpoint_dir: str | Path, name: str) -> Path:
+    """Write `checkpoint_dir/name.safetensors`. `load_agent` opens it, if the model is an agent's."""
+    path = Path(checkpoint_dir) / f"{name.removesuffix('.safetensors')}.safetensors"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    save_checkpoint(path, policy_state(model))
+    return path
+
+
+def policy_state(model: torch.nn.Module) -> dict[str, Any]:
+    return {"blueprint": getattr(model, "blueprint", None), "model": model.state_dict()}

@@ -1,0 +1,126 @@
+"""The settings that every trainer has. A config class is also its command's flags, and its `params.json`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import tyro
+from pydantic import Field
+
+from taxi_il.errors import InputError, check_format_version, read_text, validating
+from taxi_il.world.validation import Checked
+
+PARAMS_FORMAT_VERSION = 1
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Device = Literal["auto", "cpu", "cuda"]
+Backend = Literal["simulator", "multi_taxi"]
+Features = Literal["symbolic", "grid", "routes", "flat"]
+
+
+class TrainingConfig(Checked):
+    """A setting that is not given takes its value from --config, then from the task's tuned defaults."""
+
+    trainer: ClassVar[str]
+    NOT_STORED: ClassVar[set[str]] = {"out", "resume", "overwrite", "config", "seeds", "device"}
+    """These say where and how to run an experiment, and are no part of it."""
+    MAY_CHANGE_ON_RESUME: ClassVar[set[str]] = {
+        "n_timesteps",
+        "eval_every",
+        "workers",
+        "threads",
+        "compile",
+        "cuda_graphs",
+        "tensorboard",
+    }
+
+    task: str = "pickup3"
+    """A named task or a TOML file."""
+    task_definition: Annotated[dict[str, Any] | None, tyro.conf.Suppress] = None
+    """The task written out, so that `params.json` re-runs without the task's files."""
+    env_id: str | None = None
+    """Instead of a task: a Gymnasium id, `module:Env-v0`, or `module:parallel_env` for PettingZoo."""
+    backend: Backend = "simulator"
+    """What plays a task: our compiled simulator, or the real multi-taxi."""
+    features: Features | None = None
+    """What the network sees. Default: the task's own choice."""
+    seed: Natural = 0
+    """Seeds the weights, the worlds and all sampling."""
+    seeds: tuple[Natural, ...] = ()
+    """Make one run for each of these, in OUT/seed0, OUT/seed1 and so on."""
+    device: Device = "auto"
+    """Where networks, buffers and updates live."""
+    out: Path | None = None
+    """The run's folder. Default: checkpoints/TASK/TRAINER."""
+    resume: bool = False
+    """Continue the run in --out from its last checkpoint."""
+    overwrite: bool = False
+    """Replace the run in --out."""
+    config: Path | None = None
+    """A params.json to take the settings from."""
+
+    n_timesteps: Count = 1_000_000
+    """Environment steps to train for, rounded up to whole iterations."""
+    num_envs: Annotated[Count, tyro.conf.arg(aliases=["--n-envs"])] = 8
+    """Worlds stepped together, over all processes."""
+    horizon: Count = 256
+    """Steps in each world per iteration."""
+    batch_size: Count = 256
+    """Samples per gradient step, over all processes."""
+    learning_rate: Positive = 3e-4
+    """Adam's step size."""
+    anneal_learning_rate: bool = True
+    """Lower the learning rate linearly to zero."""
+    clip_grad_norm: NonNegative = 0.5
+    """The largest gradient norm, for actor and critic each. 0 turns clipping off."""
+    width: Count = Field(64, le=4096)
+    """Units in a hidden layer."""
+    depth: Count = Field(2, le=16)
+    """Hidden layers; for symbolic and routes features, rounds of comparing stops."""
+    orthogonal_init: bool = True
+    """Start an MLP with orthogonal weights and a nearly uniform policy."""
+    normalize_observations: bool = False
+    """Standardise flat features by their running mean and variance."""
+
+    eval_every: Count = 100_000
+    """Environment steps between evaluations, each followed by a checkpoint."""
+    eval_episodes: Count = Field(16, le=1_000_000)
+    """Validation episodes, which choose the best checkpoint."""
+    tensorboard: bool = False
+    """Also log the metrics for TensorBoard, in the run's folder."""
+    workers: Natural = Field(0, le=256)
+    """Processes that step outside environments. 0 steps them in this one."""
+    threads: Natural = Field(0, le=1024)
+    """CPU threads. 0 leaves PyTorch's choice."""
+    cuda_graphs: bool = True
+    """On a GPU, replay the rollout and the update as CUDA graphs."""
+    compile: bool = False
+    """Run the networks through torch.compile."""
+
+    def given(self) -> dict[str, Any]:
+        """The settings that were named, as against those left to their defaults."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
+    def params(self) -> dict[str, Any]:
+        """The content of `params.json`."""
+        settings = self.model_dump(mode="json", exclude=self.NOT_STORED)
+        settings["task_definition"] = settings.pop("task_definition")  # last, since it is long
+        return {"format_version": PARAMS_FORMAT_VERSION, "trainer": self.trainer, **settings}
+
+    @classmethod
+    def read_params(cls, path: Path) -> dict[str, Any]:
+        """The settings in a `params.json`, which may name only some."""
+        text = read_text(path)
+        with validating(path):
+            settings = json.loads(text)
+            if not isinstance(settings, dict):
+                raise InputError("should hold a JSON object of settings")
+            check_format_version("the file", settings, PARAMS_FORMAT_VERSION)
+            settings.pop("format_version", None)
+            if (trainer := settings.pop("trainer", cls.trainer)) != cls.trainer:
+                raise InputError(f"its settings are for {trainer}, not {cls.trainer}")
+            return cls(**settings).given()
