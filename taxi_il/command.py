@@ -17,7 +17,7 @@ from taxi_il.world.validation import Checked
 
 Config = TypeVar("Config", bound=Checked)
 
-_ALIASES = {"n_envs": "num_envs"}
+_ALIASES = {"n_envs": "num_envs", "json": "json_file"}
 
 
 def run_command(

@@ -1,0 +1,151 @@
+"""Several policies on the same starts, beside the expert and the optimum."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taxi_il.envs.domains import CPU, Domain, TaxiDomain
+from taxi_il.evaluation.episodes import Episodes, batches, evaluate
+from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
+from taxi_il.policy import Policy
+from taxi_il.world.events import Outcome
+
+EXPERT = "bfs"
+_FAILURES = (Outcome.OUT_OF_TIME, Outcome.OUT_OF_FUEL, Outcome.COLLISION)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    policy: Policy
+    features: str | None = None
+    run: Path | None = None
+    """A trained policy's folder."""
+    group: str | None = None
+    """The name that it shares with the other seeds of its experiment."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One row of a comparison. A measure that does not apply is None."""
+
+    name: str
+    features: str | None
+    mean_return: Estimate
+    mean_steps: Estimate
+    solved: Estimate | None = None
+    steps_vs_expert: Estimate | None = None
+    """Paired by start."""
+    return_vs_expert: Estimate | None = None
+    gap: Estimate | None = None
+    played_optimally: Estimate | None = None
+    failures: dict[str, int] = field(default_factory=dict)
+    seeds: int = 1
+    """Above one, the row is the mean over that many runs, and its intervals are across them."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    domain: Domain
+    seed: int
+    """What the starts were drawn from."""
+    entrants: Sequence[Entrant]
+    episodes: dict[str, Episodes]
+    optimal_steps: np.ndarray | None
+    """For each start; infinite where it cannot be solved."""
+    notes: Sequence[str] = ()
+
+    @property
+    def num_episodes(self) -> int:
+        return len(self.episodes[self.entrants[0].name].steps)
+
+    @property
+    def num_unsolvable(self) -> int:
+        return 0 if self.optimal_steps is None else int(np.isinf(self.optimal_steps).sum())
+
+    def charged_steps(self, name: str) -> np.ndarray:
+        """A failed episode counts as the step limit, so that dying early does not look quick."""
+        episodes = self.episodes[name]
+        if not isinstance(self.domain, TaxiDomain):
+            return episodes.steps
+        limit = self.domain.task.options.step_limit or 0
+        return np.where(episodes.outcomes == Outcome.SOLVED, episodes.steps, np.maximum(episodes.steps, limit))
+
+    def scores(self) -> list[Score]:
+        """A row for each entrant, and after each group of seeds one for their mean."""
+        groups = defaultdict(list)
+        for entrant in self.entrants:
+            groups[entrant.group or entrant.name].append(self._score(entrant))
+        return [
+            row for name, rows in groups.items() for row in (rows + [_across_seeds(name, rows)] if rows[1:] else rows)
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        def plain(score: Score) -> dict[str, Any]:
+            return {
+                name: value._asdict() if isinstance(value, Estimate) else value for name, value in vars(score).items()
+            }
+
+        solvable = None if self.optimal_steps is None else self.optimal_steps[np.isfinite(self.optimal_steps)]
+        return {
+            "task": self.domain.name,
+            "episodes": self.num_episodes,
+            "mean_optimal_steps": float(solvable.mean()) if solvable is not None and len(solvable) else None,
+            "unsolvable_starts": self.num_unsolvable,
+            "notes": list(self.notes),
+            "policies": [plain(score) for score in self.scores()],
+        }
+
+    def _score(self, entrant: Entrant) -> Score:
+        episodes, steps = self.episodes[entrant.name], self.charged_steps(entrant.name)
+        measures: dict[str, Any] = {}
+        if isinstance(self.domain, TaxiDomain):
+            measures["solved"] = share_of(episodes.outcomes == Outcome.SOLVED)
+            measures["failures"] = {cause.name.lower(): int((episodes.outcomes == cause).sum()) for cause in _FAILURES}
+            if entrant.name != EXPERT and EXPERT in self.episodes:
+                measures["steps_vs_expert"] = mean_of(steps - self.charged_steps(EXPERT))
+                measures["return_vs_expert"] = mean_of(episodes.returns - self.episodes[EXPERT].returns)
+            if self.optimal_steps is not None and (solvable := np.isfinite(self.optimal_steps)).any():
+                measures["gap"] = gap_of(steps[solvable], self.optimal_steps[solvable])
+                # Under stochastic actions the optimum is an expectation, and one episode's length is mostly luck.
+                if not any(options.is_stochastic for options in self.domain.task.variants):
+                    is_optimal = (episodes.outcomes == Outcome.SOLVED) & (steps <= self.optimal_steps)
+                    measures["played_optimally"] = share_of(is_optimal[solvable])
+        return Score(entrant.name, entrant.features, mean_of(episodes.returns), mean_of(steps), **measures)
+
+
+def compare(
+    domain: Domain,
+    entrants: Sequence[Entrant],
+    num_episodes: int,
+    seed: int,
+    optimum: Callable[[Tensor], Tensor] | None = None,
+    device: torch.device = CPU,
+    notes: Sequence[str] = (),
+) -> Comparison:
+    """`optimum` gives the optimal steps from a batch of first observations."""
+    episodes = {entrant.name: evaluate(entrant.policy, domain, num_episodes, seed, device) for entrant in entrants}
+    optimal_steps = None
+    if optimum:
+        optimal_steps = np.concatenate(
+            [optimum(batch.reset()).numpy() for batch in batches(domain, num_episodes, seed)]
+        )
+    return Comparison(domain, seed, entrants, episodes, optimal_steps, notes)
+
+
+def _across_seeds(name: str, rows: list[Score]) -> Score:
+    measures: dict[str, Any] = {
+        measure: mean_of(np.array([getattr(row, measure).value for row in rows]))
+        for measure, first in vars(rows[0]).items()
+        if isinstance(first, Estimate)
+    }
+    failures = {cause: sum(row.failures[cause] for row in rows) for cause in rows[0].failures}
+    return Score(
+        f"{name} (mean of {len(rows)} seeds)", rows[0].features, failures=failures, seeds=len(rows), **measures
+    )

@@ -1,0 +1,38 @@
+"""The settings of the commands that play policies."""
+
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from pydantic import Field
+
+from taxi_il.training.config import Backend, Device, Natural
+from taxi_il.world.validation import Checked
+
+
+class PlayConfig(Checked):
+    policies: tyro.conf.Positional[tuple[str, ...]] = ()
+    """Run folders, pretrained names, bfs, optimal or random."""
+    task: str | None = None
+    """A named task or a TOML file. Default: that of --starts, else of the first run, else pickup3."""
+    env_id: str | None = None
+    """Instead of a task: a Gymnasium id, or `module:parallel_env` for PettingZoo."""
+    backend: Backend = "simulator"
+    """What plays a task: our compiled simulator, or the real multi-taxi."""
+    starts: Path | None = None
+    """A JSON file of starts to play, instead of drawn ones."""
+    seed: Natural = 0
+    """Chooses the starts. They are never those of training or of choosing a checkpoint."""
+    device: Device = "auto"
+    """Where networks and the simulator run."""
+
+
+class EvaluateConfig(PlayConfig):
+    """Compare policies on the same starts. With none named: random, the expert, the task's runs and the optimum."""
+
+    episodes: int | None = Field(None, ge=1, le=10_000_000)
+    """Default: all of --starts, else 10,000 on the simulator and 100 elsewhere."""
+    json_file: Annotated[Path | None, tyro.conf.arg(name="json")] = None
+    """Also write the table here, as JSON."""
+    report: Path | None = None
+    """Write report.html, comparison.json and comparison.csv in this folder."""

@@ -1,0 +1,71 @@
+"""A comparison as a table of text."""
+
+from collections.abc import Callable, Sequence
+
+from taxi_il.evaluation.comparison import EXPERT, Comparison, Score
+from taxi_il.evaluation.intervals import Estimate
+
+
+def _plus_minus(estimate: Estimate | None, style: str) -> str:
+    if estimate is None:
+        return ""
+    margin = "" if estimate.high is None else f" ± {estimate.high - estimate.value:{style.lstrip('+')}}"
+    return f"{estimate.value:{style}}{margin}"
+
+
+def _share(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return ""
+    if estimate.low is None or estimate.high is None:
+        return f"{estimate.value:.2%}"
+    return f"{estimate.value:.2%} [{100 * max(estimate.low, 0):.2f}, {100 * min(estimate.high, 1):.2f}]"
+
+
+_COLUMNS: dict[str, Callable[[Score], str]] = {
+    "policy": lambda score: score.name,
+    "features": lambda score: score.features or "",
+    "solved": lambda score: _share(score.solved),
+    "return": lambda score: _plus_minus(score.mean_return, ".2f"),
+    "steps": lambda score: _plus_minus(score.mean_steps, ".2f"),
+    f"steps vs {EXPERT}": lambda score: _plus_minus(score.steps_vs_expert, "+.3f"),
+    "gap": lambda score: _plus_minus(score.gap, ".2%"),
+    "optimal": lambda score: f"{score.played_optimally.value:.1%}" if score.played_optimally else "",
+    "failures": lambda score: ", ".join(
+        f"{count} {cause.replace('_', ' ')}" for cause, count in score.failures.items() if count
+    ),
+}
+
+
+def table_cells(comparison: Comparison) -> list[list[str]]:
+    """The header, then a row for each score. Columns with nothing in them are left out."""
+    scores = comparison.scores()
+    columns = [[title, *(cell(score) for score in scores)] for title, cell in _COLUMNS.items()]
+    return [list(row) for row in zip(*(column for column in columns if any(column[1:])), strict=True)]
+
+
+def footnotes(comparison: Comparison) -> list[str]:
+    notes = list(comparison.notes)
+    if comparison.num_unsolvable:
+        notes.append(f"{comparison.num_unsolvable:,} starts are unsolvable; gap and optimal leave them out.")
+    if any(sum(score.failures.values()) for score in comparison.scores()):
+        notes.append("A failed episode counts as the step limit.")
+    if any(entrant.features == "routes" for entrant in comparison.entrants):
+        notes.append("routes features hand the network shortest paths; it learns the order of the stops.")
+    return notes
+
+
+def heading(comparison: Comparison) -> str:
+    return f"{comparison.domain.name}: {comparison.num_episodes:,} episodes from the same starts, with 95% intervals"
+
+
+def aligned(cells: Sequence[Sequence[str]]) -> str:
+    """Rows of text in columns, with a rule under the first."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rows = [cells[0], ["-" * width for width in widths], *cells[1:]]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def comparison_text(comparison: Comparison) -> str:
+    return "\n\n".join(
+        [heading(comparison), aligned(table_cells(comparison)), "\n".join(footnotes(comparison))]
+    ).rstrip()
