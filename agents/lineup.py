@@ -1,7 +1,12 @@
 """From the names on a command line to policies, and the domain that they play."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -10,17 +15,18 @@ from experts import BfsAgent, OptimalAgent
 from experts.optimal import NoOptimum
 from taxi_il.envs.domains import Domain, OutsideDomain, TaxiDomain
 from taxi_il.errors import InputError, validating
-from taxi_il.evaluation.comparison import EXPERT, Comparison, Entrant, compare
+from taxi_il.evaluation.comparison import EXPERT, OPTIMAL, RANDOM, Comparison, Entrant, compare
 from taxi_il.evaluation.config import PlayConfig
+from taxi_il.evaluation.episodes import Episodes, evaluate
 from taxi_il.hardware import resolve_device
-from taxi_il.policy import RandomPolicy
+from taxi_il.policy import Policy, RandomPolicy
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.world.starts import load_starts, task_named_in
-from taxi_il.world.tasks import NAMED_TASKS, load_task, with_step_limit
+from taxi_il.world.tasks import NAMED_TASKS, Task, load_task, with_step_limit
 
-_BUILT_IN = ("random", EXPERT, "optimal")
+_BUILT_IN = (RANDOM, EXPERT, OPTIMAL)
 _PIPELINE_ORDER = ("bc", "dagger", "ppo_finetune")
 
 
@@ -44,6 +50,29 @@ class Lineup:
             self.domain, entrants, self.count_episodes(num_episodes), self.seed, optimum, self.device, self.notes
         )
 
+    def yardstick(self) -> Entrant | None:
+        """The optimum, or on a task that has none, the expert."""
+        if self.optimal:
+            return Entrant(OPTIMAL, self.optimal)
+        return Entrant(EXPERT, BfsAgent(self.domain, self.device)) if isinstance(self.domain, TaxiDomain) else None
+
+    def highlights(self) -> "Lineup":
+        """The planners and the trained policy that does best in a short trial, or failing all those, random play."""
+        trained = [entrant for entrant in self.entrants if entrant.run]
+        best = trained[0] if trained else None
+        if trained[1:]:
+            usual = self.count_episodes(None)
+            best = (
+                replace(self, entrants=trained, optimal=None).compare(min(usual, max(usual // 10, 10))).best_trained()
+            )
+        shown = [entrant for entrant in self.entrants if entrant is best or entrant.name in (EXPERT, OPTIMAL)]
+        return replace(self, entrants=shown or self.entrants)
+
+    def worst_episodes(self, count: int) -> list[int]:
+        """Among the starts of a default evaluation, those on which the first trained policy, if any, loses most."""
+        subject = min(self.entrants, key=lambda entrant: (not entrant.run, entrant.name == OPTIMAL))
+        return replace(self, entrants=[subject]).compare(None).worst_episodes(subject.name, count)
+
     def count_episodes(self, asked: int | None) -> int:
         domain = self.domain
         if isinstance(domain, TaxiDomain) and domain.starts:
@@ -62,23 +91,38 @@ def line_up(config: PlayConfig) -> Lineup:
         try:
             optimal = OptimalAgent(domain)
         except NoOptimum as refusal:
-            if "optimal" in names:
+            if OPTIMAL in names:
                 raise
             notes.append(f"There is {refusal}.")
     if not names:
         planners = [EXPERT] if isinstance(domain, TaxiDomain) else []
-        names = ["random", *planners, *_runs_of(domain, device, notes), *(["optimal"] if optimal else [])]
+        names = [RANDOM, *planners, *_runs_of(domain, device, notes), *([OPTIMAL] if optimal else [])]
     entrants: list[Entrant] = []
     for name in names:
-        if name == "random":
+        if name == RANDOM:
             entrants.append(Entrant(name, RandomPolicy(domain.codec, seed)))
         elif name == EXPERT:
             entrants.append(Entrant(name, BfsAgent(domain, device)))
-        elif name == "optimal":
+        elif name == OPTIMAL:
             entrants.append(Entrant(name, optimal or OptimalAgent(domain)))
         else:
             entrants += _trained(name, domain, device)
     return Lineup(domain, list({entrant.name: entrant for entrant in entrants}.values()), seed, device, optimal, notes)
+
+
+def validation_baselines(params: Mapping[str, Any]) -> dict[str, Episodes]:
+    """How the expert, and then the optimum if there is one, play the validation starts of a run with these params."""
+    return _baselines(params["task"], json.dumps(params["task_definition"]), params["seed"], params["eval_episodes"])
+
+
+@lru_cache(maxsize=32)
+def _baselines(task: str, definition: str, seed: int, num_episodes: int) -> dict[str, Episodes]:
+    domain = TaxiDomain(Task.from_definition(task, json.loads(definition)))
+    policies: dict[str, Policy] = {EXPERT: BfsAgent(domain)}
+    with suppress(NoOptimum):
+        policies[OPTIMAL] = OptimalAgent(domain)
+    starts = seed_for(Purpose.VALIDATION, seed)
+    return {name: evaluate(policy, domain, num_episodes, starts) for name, policy in policies.items()}
 
 
 def _runs_in(name: str) -> list[str]:

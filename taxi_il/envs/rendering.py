@@ -175,10 +175,14 @@ def draw_picture(scene: Scene, history: Sequence[Scene] = ()) -> Image.Image:
     height = board.height + _STATUS_HEIGHT * -(-options.num_taxis // columns)
     pen = _Pen(Image.new("RGB", (width * _OVERSAMPLING, height * _OVERSAMPLING), PAPER))
     pen.image.paste(_streets(board))
-    for before, after in pairwise(history):
-        for old, new in zip(before.taxis, after.taxis, strict=True):
-            if old.place and new.place and old.place != new.place:
-                _draw_move(pen, board.centre(old.place), board.centre(new.place), old.colour)
+    moves = {
+        (old.place, new.place): old.colour
+        for before, after in pairwise(history)
+        for old, new in zip(before.taxis, after.taxis, strict=True)
+        if old.place and new.place and old.place != new.place
+    }
+    for (start, end), colour in moves.items():
+        _draw_move(pen, board.centre(start), board.centre(end), colour)
     _draw_contents(pen, board, scene)
     for taxi in scene.taxis:
         row, column = divmod(taxi.number, columns)

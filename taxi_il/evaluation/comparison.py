@@ -16,7 +16,7 @@ from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
 from taxi_il.policy import Policy
 from taxi_il.world.events import Outcome
 
-EXPERT = "bfs"
+RANDOM, EXPERT, OPTIMAL = "random", "bfs", "optimal"
 _FAILURES = (Outcome.OUT_OF_TIME, Outcome.OUT_OF_FUEL, Outcome.COLLISION)
 
 
@@ -60,6 +60,7 @@ class Comparison:
     optimal_steps: np.ndarray | None
     """For each start; infinite where it cannot be solved."""
     notes: Sequence[str] = ()
+    device: torch.device = CPU
 
     @property
     def num_episodes(self) -> int:
@@ -68,6 +69,41 @@ class Comparison:
     @property
     def num_unsolvable(self) -> int:
         return 0 if self.optimal_steps is None else int(np.isinf(self.optimal_steps).sum())
+
+    @property
+    def expert(self) -> Entrant | None:
+        return next((entrant for entrant in self.entrants if entrant.name == EXPERT), None)
+
+    @property
+    def yardstick(self) -> str | None:
+        """What losses are measured against."""
+        return OPTIMAL if self.optimal_steps is not None else EXPERT if self.expert else None
+
+    def groups(self) -> dict[str, list[Entrant]]:
+        """The seeds of one experiment together, and every other entrant alone."""
+        groups = defaultdict(list)
+        for entrant in self.entrants:
+            groups[entrant.group or entrant.name].append(entrant)
+        return dict(groups)
+
+    def best_trained(self) -> Entrant | None:
+        trained = (entrant for entrant in self.entrants if entrant.run)
+        return max(trained, key=lambda entrant: self.episodes[entrant.name].returns.mean(), default=None)
+
+    def losses(self, name: str) -> np.ndarray:
+        """The steps beyond the yardstick's on each start; minus infinity where it is unsolvable.
+
+        With nothing else to measure against, minus the return.
+        """
+        if self.optimal_steps is not None:
+            return self.charged_steps(name) - self.optimal_steps
+        if self.expert and name != EXPERT:
+            return self.charged_steps(name) - self.charged_steps(EXPERT)
+        return -self.episodes[name].returns
+
+    def worst_episodes(self, name: str, count: int) -> list[int]:
+        """The numbers of the episodes with the largest losses, worst first."""
+        return np.argsort(-self.losses(name), kind="stable")[:count].tolist()
 
     def charged_steps(self, name: str) -> np.ndarray:
         """A failed episode counts as the step limit, so that dying early does not look quick."""
@@ -79,11 +115,9 @@ class Comparison:
 
     def scores(self) -> list[Score]:
         """A row for each entrant, and after each group of seeds one for their mean."""
-        groups = defaultdict(list)
-        for entrant in self.entrants:
-            groups[entrant.group or entrant.name].append(self._score(entrant))
+        groups = {name: [self._score(entrant) for entrant in entrants] for name, entrants in self.groups().items()}
         return [
-            row for name, rows in groups.items() for row in (rows + [_across_seeds(name, rows)] if rows[1:] else rows)
+            row for name, rows in groups.items() for row in ([*rows, _across_seeds(name, rows)] if rows[1:] else rows)
         ]
 
     def as_json(self) -> dict[str, Any]:
@@ -136,7 +170,7 @@ def compare(
         optimal_steps = np.concatenate(
             [optimum(batch.reset()).numpy() for batch in batches(domain, num_episodes, seed)]
         )
-    return Comparison(domain, seed, entrants, episodes, optimal_steps, notes)
+    return Comparison(domain, seed, entrants, episodes, optimal_steps, notes, device)
 
 
 def _across_seeds(name: str, rows: list[Score]) -> Score:

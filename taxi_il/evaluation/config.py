@@ -35,4 +35,15 @@ class EvaluateConfig(PlayConfig):
     json_file: Annotated[Path | None, tyro.conf.arg(name="json")] = None
     """Also write the table here, as JSON."""
     report: Path | None = None
-    """Write report.html, comparison.json and comparison.csv in this folder."""
+    """Write report.html, comparison.json, comparison.csv and curves.png in this folder."""
+
+
+class WatchConfig(PlayConfig):
+    """Play policies side by side from the same start. With none named: the expert, the best run and the optimum."""
+
+    episodes: int = Field(1, ge=1, le=100)
+    """How many starts to play."""
+    worst: bool = False
+    """Play the starts on which the first trained policy loses most against the optimum, or else the expert."""
+    gif: Path | None = None
+    """Write an animated GIF here, instead of playing in the terminal."""

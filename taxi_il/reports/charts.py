@@ -1,0 +1,18 @@
+"""The look that all charts share."""
+
+from matplotlib.axes import Axes
+
+from taxi_il.envs.rendering import INK, MUTED
+
+COLOURS = ("#2563eb", "#e8590c", "#0f8f7f", "#b5179e", "#ca9a04", "#38b2e8", "#8a5a2b", "#5c940d")
+_FAINT = "#e5e7eb"
+
+
+def style_axes(axes: Axes, title: str) -> None:
+    """`title` may hold a user's names, so a "$" in it stays a "$"."""
+    axes.set_title(title, loc="left", color=INK, fontsize=11, parse_math=False)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(MUTED)
+    axes.tick_params(colors=MUTED, labelsize=9, left=False)
+    axes.grid(axis="y", color=_FAINT)
+    axes.set_axisbelow(True)

@@ -1,0 +1,83 @@
+"""Writes replays side by side as an animated GIF."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from taxi_il.envs.domains import CPU
+from taxi_il.envs.rendering import ALARM, INK, MUTED, PAPER, font
+from taxi_il.errors import InputError
+from taxi_il.hardware import check_memory
+from taxi_il.reports.replay import Replay
+from taxi_il.world.events import Outcome
+
+_MAX_FRAMES_PER_SECOND = 25
+_MAX_FRAMES_PER_EPISODE = 500
+_MAX_SIDE = 65_535
+_PAUSE_MS = 2000
+_PADDING, _HEADER, _FOOTER, _MIN_PANEL_WIDTH = 8, 44, 22, 240
+_VERDICT_COLOURS = {Outcome.SOLVED: "#15803d", Outcome.UNKNOWN: MUTED}
+
+
+def write_gif(path: Path, episodes: Iterable[tuple[str, Sequence[Replay]]]) -> None:
+    """Each episode is a title and its replays. It plays in real time unless very long, and pauses at its end."""
+    frames: list[Image.Image] = []
+    for title, replays in episodes:
+        frames += _frames(title, replays)
+    # The maps of one task can differ in size, and a GIF takes its size from its first frame.
+    size = max(frame.width for frame in frames), max(frame.height for frame in frames)
+    if max(size) > _MAX_SIDE:
+        raise InputError(f"the picture is {size[0]:,} by {size[1]:,} pixels, but a GIF holds at most {_MAX_SIDE:,}")
+    first, *others = (frame if frame.size == size else _padded(frame, size) for frame in frames)
+    first.save(path, "GIF", save_all=True, append_images=others, loop=0)
+
+
+def _frames(title: str, replays: Sequence[Replay]) -> Iterator[Image.Image]:
+    pace, last = replays[0].steps_per_second, max(replay.steps for replay in replays)
+    stride = math.ceil(pace / _MAX_FRAMES_PER_SECOND)
+    steps = [*range(0, last, max(stride, math.ceil(last / _MAX_FRAMES_PER_EPISODE))), last]
+    ending = _frame(title, replays, last)
+    check_memory(3 * len(steps) * ending.width * ending.height, CPU, f"{len(steps):,} more frames", "--episodes")
+    for step in steps:
+        frame = _paletted(_frame(title, replays, step))
+        frame.info["duration"] = _PAUSE_MS if step == last else 1000 * stride / pace
+        yield frame
+
+
+def _frame(title: str, replays: Sequence[Replay], step: int) -> Image.Image:
+    pictures = [replay.picture(step) for replay in replays]
+    width, height = max(pictures[0].width, _MIN_PANEL_WIDTH), _HEADER + pictures[0].height
+    columns = len(replays) if len(replays) <= 3 else math.ceil(math.sqrt(len(replays)))
+    rows = math.ceil(len(replays) / columns)
+    frame = Image.new("RGB", (_PADDING + columns * (width + _PADDING), _PADDING + rows * height + _FOOTER), PAPER)
+    draw = ImageDraw.Draw(frame)
+    for index, (replay, picture) in enumerate(zip(replays, pictures, strict=True)):
+        left, top = _PADDING + index % columns * (width + _PADDING), _PADDING + index // columns * height
+        frame.paste(picture, (left, top + _HEADER))
+        draw.text((left + 4, top), _tail(replay.name, 18, width - 8), INK, font(18))
+        draw.text((left + 4, top + 24), replay.progress(step), MUTED, font(14))
+        colour = _VERDICT_COLOURS.get(replay.outcome, ALARM)
+        draw.text((left + width - 4, top + 24), replay.verdict(step), colour, font(14), anchor="ra")
+    draw.text((_PADDING + 4, frame.height - _FOOTER + 3), _tail(title, 12, frame.width - 3 * _PADDING), MUTED, font(12))
+    return frame
+
+
+def _tail(text: str, size: int, width: int) -> str:
+    """As much as fits from the end, which is where runs' paths differ."""
+    text = " ".join(text.split())
+    candidates = (f"...{text[start:]}" if start else text for start in range(len(text) + 1))
+    return next(candidate for candidate in candidates if font(size).getlength(candidate) <= width)
+
+
+def _paletted(frame: Image.Image) -> Image.Image:
+    # The faster methods merge near colours, such as the road's and the paper's, and differently in each frame.
+    return frame.quantize(method=Image.Quantize.MEDIANCUT)
+
+
+def _padded(frame: Image.Image, size: tuple[int, int]) -> Image.Image:
+    canvas = Image.new("RGB", size, PAPER)
+    canvas.paste(frame)
+    canvas.info["duration"] = frame.info["duration"]
+    return _paletted(canvas)

@@ -1,0 +1,83 @@
+"""The report: one HTML page that needs no other file, with its table and curves beside it."""
+
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from taxi_il.envs.domains import TaxiDomain
+from taxi_il.evaluation.comparison import Comparison, Entrant
+from taxi_il.reports.curves import Baselines, curves_figure
+from taxi_il.reports.exports import write_csv, write_json
+from taxi_il.reports.replay import TaxiReplay
+from taxi_il.reports.spread import spread_figure
+from taxi_il.reports.table import footnotes, table_cells
+from taxi_il.reports.targets import REPORT_PAGE
+
+_WORST_EPISODES = 3
+
+
+@dataclass(frozen=True)
+class _Route:
+    name: str
+    caption: str
+    png: bytes
+
+
+def write_report(folder: Path, comparison: Comparison, yardstick: Entrant | None, baselines: Baselines) -> None:
+    """The worst episodes stand beside `yardstick`'s play from the same starts."""
+    runs = {
+        group: [entrant.run for entrant in entrants if entrant.run] for group, entrants in comparison.groups().items()
+    }
+    curves, spread = (
+        _png(figure.savefig) if figure else None
+        for figure in (curves_figure(runs, baselines), spread_figure(comparison))
+    )
+    templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
+    templates.filters["inline"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
+    header, *rows = table_cells(comparison)
+    page = templates.get_template(REPORT_PAGE).render(
+        comparison=comparison,
+        is_task=isinstance(comparison.domain, TaxiDomain),
+        header=header,
+        rows=rows,
+        notes=footnotes(comparison),
+        curves=curves,
+        spread=spread,
+        worst=_worst_episodes(comparison, yardstick),
+    )
+    (folder / REPORT_PAGE).write_text(page, encoding="utf-8")
+    write_json(folder / "comparison.json", comparison)
+    write_csv(folder / "comparison.csv", comparison)
+    if curves:
+        (folder / "curves.png").write_bytes(curves)
+    else:
+        (folder / "curves.png").unlink(missing_ok=True)  # an earlier report's would pass for this one's
+
+
+def _worst_episodes(comparison: Comparison, yardstick: Entrant | None) -> dict[int, list[_Route]]:
+    """Those of the best trained policy, or failing one, of the expert."""
+    domain, subject = comparison.domain, comparison.best_trained() or comparison.expert
+    if not (isinstance(domain, TaxiDomain) and subject and yardstick):
+        return {}
+
+    def route(entrant: Entrant, episode: int) -> _Route:
+        played = TaxiReplay(entrant, domain, episode, comparison.seed, comparison.device)
+        caption = f"{played.verdict(played.steps)} after {played.steps} steps"
+        return _Route(entrant.name, caption, _png(played.route().save))
+
+    pair = {entrant.name: entrant for entrant in (subject, yardstick)}.values()
+    return {
+        episode: [route(entrant, episode) for entrant in pair]
+        for episode in comparison.worst_episodes(subject.name, _WORST_EPISODES)
+    }
+
+
+def _png(save: Callable[..., Any]) -> bytes:
+    file = BytesIO()
+    save(file, format="png")
+    return file.getvalue()
