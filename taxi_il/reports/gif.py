@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from taxi_il.envs.domains import CPU
@@ -38,10 +39,12 @@ def _frames(title: str, replays: Sequence[Replay]) -> Iterator[Image.Image]:
     pace, last = replays[0].steps_per_second, max(replay.steps for replay in replays)
     stride = math.ceil(pace / _MAX_FRAMES_PER_SECOND)
     steps = [*range(0, last, max(stride, math.ceil(last / _MAX_FRAMES_PER_EPISODE))), last]
-    ending = _frame(title, replays, last)
-    check_memory(3 * len(steps) * ending.width * ending.height, CPU, f"{len(steps):,} more frames", "--episodes")
+    samples = [_frame(title, replays, last * quarter // 4) for quarter in range(5)]
+    check_memory(3 * len(steps) * math.prod(samples[0].size), CPU, f"{len(steps):,} more frames", "--episodes")
+    # One palette for the episode keeps colours from flickering, and lets the GIF store only what moves.
+    palette = Image.fromarray(np.vstack(samples)).quantize()
     for step in steps:
-        frame = _paletted(_frame(title, replays, step))
+        frame = _frame(title, replays, step).quantize(palette=palette, dither=Image.Dither.NONE)
         frame.info["duration"] = _PAUSE_MS if step == last else 1000 * stride / pace
         yield frame
 
@@ -71,13 +74,7 @@ def _tail(text: str, size: int, width: int) -> str:
     return next(candidate for candidate in candidates if font(size).getlength(candidate) <= width)
 
 
-def _paletted(frame: Image.Image) -> Image.Image:
-    # The faster methods merge near colours, such as the road's and the paper's, and differently in each frame.
-    return frame.quantize(method=Image.Quantize.MEDIANCUT)
-
-
 def _padded(frame: Image.Image, size: tuple[int, int]) -> Image.Image:
-    canvas = Image.new("RGB", size, PAPER)
+    canvas = frame.crop((0, 0, 1, 1)).resize(size)  # the corner is blank paper, and brings the palette and duration
     canvas.paste(frame)
-    canvas.info["duration"] = frame.info["duration"]
-    return _paletted(canvas)
+    return canvas

@@ -46,7 +46,7 @@ def table_cells(comparison: Comparison) -> list[list[str]]:
 def footnotes(comparison: Comparison) -> list[str]:
     notes = list(comparison.notes)
     if comparison.num_unsolvable:
-        notes.append(f"{comparison.num_unsolvable:,} starts are unsolvable; gap and optimal leave them out.")
+        notes.append(f"{comparison.num_unsolvable:,} of the starts cannot be solved; gap and optimal leave those out.")
     if any(sum(score.failures.values()) for score in comparison.scores()):
         notes.append("A failed episode counts as the step limit.")
     if any(entrant.features == "routes" for entrant in comparison.entrants):

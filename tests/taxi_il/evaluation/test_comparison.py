@@ -1,0 +1,104 @@
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from scipy import stats
+
+from agents.lineup import line_up
+from taxi_il.evaluation.comparison import Entrant
+from taxi_il.evaluation.config import PlayConfig
+from taxi_il.evaluation.episodes import batches
+from taxi_il.policy import FunctionPolicy
+from taxi_il.reports.table import comparison_text
+from taxi_il.training.seeds import Purpose, seed_for
+from tests.support.watched import EASY, SLOW_FOR_BFS, write_starts, write_task
+
+EAST, WEST = 2, 3
+
+
+def corridor(folder, starts, policies=("bfs", "optimal"), **options):
+    task, starts = write_task(folder / "task.toml", **options), write_starts(folder / "starts.json", *starts)
+    return line_up(PlayConfig(policies=policies, task=task, starts=starts, device="cpu"))
+
+
+def with_constant(lineup, action):
+    return replace(lineup, entrants=[Entrant("constant", FunctionPolicy(lineup.domain.codec, lambda obs: action))])
+
+
+def test_scores_match_a_count_by_hand(tmp_path):
+    comparison = corridor(tmp_path, [EASY, SLOW_FOR_BFS]).compare(None)
+    bfs, optimal = comparison.scores()
+    assert (bfs.mean_steps.value, bfs.mean_return.value, bfs.solved.value) == (8, 292, 1)
+    assert (bfs.gap.value, bfs.played_optimally.value) == pytest.approx((8 / 7 - 1, 0.5))
+    assert (optimal.gap.value, optimal.steps_vs_expert.value, optimal.return_vs_expert.value) == (0, -1, 1)
+    assert comparison.worst_episodes("bfs", 2) == [1, 0]
+
+
+def test_differences_from_the_expert_are_paired_by_start():
+    comparison = line_up(PlayConfig(policies=("optimal",), task="pickup3", device="cpu")).compare(200)
+    paired = stats.ttest_rel(comparison.episodes["optimal"].steps, comparison.episodes["bfs"].steps)
+    bfs, optimal = comparison.scores()
+    assert optimal.steps_vs_expert[1:] == pytest.approx(tuple(paired.confidence_interval()))
+    assert optimal.steps_vs_expert.high < 0 < optimal.mean_steps.high - bfs.mean_steps.low
+
+
+def test_unsolvable_starts_are_reported_and_kept_out_of_the_gap(tmp_path):
+    with pytest.warns(UserWarning, match="no F station"):
+        comparison = corridor(tmp_path, [SLOW_FOR_BFS, EASY], max_fuel=7).compare(None)
+    optimal = comparison.scores()[1]
+    assert (optimal.solved.value, optimal.gap.value, optimal.played_optimally.value) == (0.5, 0, 1)
+    assert "1 of the starts cannot be solved" in comparison_text(comparison)
+    assert comparison.worst_episodes("bfs", 1) == [1]
+    saved = json.loads(json.dumps(comparison.as_json(), allow_nan=False))
+    assert (saved["unsolvable_starts"], saved["mean_optimal_steps"]) == (1, 6)
+
+
+@pytest.mark.parametrize(
+    ("cause", "options", "taxis", "action"),
+    [
+        ("out_of_time", {}, [[0, 0]], EAST),
+        ("out_of_fuel", {"max_fuel": 9, "domain_map": ["+-------+", "|F: : : |", "+-------+"]}, [[0, 0]], EAST),
+        ("collision", {"num_taxis": 2, "can_collide": True}, [[0, 0], [0, 2]], {"taxi_0": EAST, "taxi_1": WEST}),
+    ],
+)
+def test_a_failure_has_its_cause_and_costs_the_step_limit(tmp_path, cause, options, taxis, action):
+    lineup = corridor(tmp_path, [EASY | {"taxis": taxis}], ("bfs",), **options)
+    comparison = with_constant(replace(lineup, optimal=None), action).compare(None)
+    score = comparison.scores()[-1]
+    assert {name: count for name, count in score.failures.items() if count} == {cause: 1}
+    assert (score.solved.value, score.mean_steps.value) == (0, 20)
+    assert f"1 {cause.replace('_', ' ')}" in comparison_text(comparison)
+
+
+def test_a_task_with_no_optimum_gets_a_note_and_losses_against_the_expert(tmp_path):
+    lineup = corridor(tmp_path, [SLOW_FOR_BFS, EASY], ("bfs",), reward_table={"STEP": -2})
+    comparison = with_constant(lineup, EAST).compare(None)
+    assert "no exact optimum for task: with a custom reward_table" in comparison_text(comparison)
+    assert all(score.gap is None for score in comparison.scores())
+    assert comparison.losses("constant").tolist() == [10, 14]
+
+
+def test_under_wind_no_episode_is_called_optimal():
+    score = line_up(PlayConfig(policies=("bfs",), task="windy3", device="cpu")).compare(4).scores()[0]
+    assert score.gap is not None
+    assert score.played_optimally is None
+
+
+def test_seeds_get_a_row_for_their_mean(tmp_path):
+    lineup = corridor(tmp_path, [SLOW_FOR_BFS])
+    seeds = [Entrant(f"seed{seed}", entrant.policy, group="both") for seed, entrant in enumerate(lineup.entrants)]
+    mean = replace(lineup, entrants=seeds).compare(None).scores()[-1]
+    assert (mean.name, mean.seeds) == ("both (mean of 2 seeds)", 2)
+    assert mean.mean_steps == pytest.approx((9, *stats.ttest_1samp([8, 10], 0).confidence_interval()))
+
+
+def test_reported_starts_are_not_those_of_validation_or_training():
+    lineup = line_up(PlayConfig(policies=("bfs",), task="pickup3", seed=5, device="cpu"))
+
+    def starts(seed):
+        obs = torch.cat([batch.reset() for batch in batches(lineup.domain, 100, seed)])
+        return {tuple(row) for row in obs[:, 0].tolist()}
+
+    others = starts(seed_for(Purpose.VALIDATION, 5)) | starts(seed_for(Purpose.TRAINING, 5))
+    assert starts(lineup.seed).isdisjoint(others)

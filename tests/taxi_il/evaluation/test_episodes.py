@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from experts import BfsAgent
+from taxi_il.envs.domains import OutsideDomain, TaxiDomain
+from taxi_il.evaluation.episodes import batches, evaluate
+from taxi_il.policy import RandomPolicy
+from taxi_il.world.tasks import load_task
+from tests.support.watched import COUNTDOWN
+
+
+@pytest.mark.parametrize("batch_size", [1, 7, 64])
+def test_a_fixed_set_of_episodes_runs_to_its_end_whatever_the_batch_size(batch_size):
+    domain = OutsideDomain.from_id(COUNTDOWN)
+    lengths = np.concatenate([batch.reset().flatten().numpy().copy() for batch in batches(domain, 20, seed=0)])
+    assert set(lengths) == {1, 100}
+    domain.evaluation_batch_size = batch_size
+    episodes = evaluate(RandomPolicy(domain.codec), domain, 20, seed=0)
+    assert episodes.steps.tolist() == episodes.returns.tolist() == lengths.tolist()
+
+
+def test_neither_starts_nor_wind_depend_on_the_batch_size():
+    domain = TaxiDomain(load_task("windy3"))
+    together = evaluate(BfsAgent(domain), domain, 20, seed=0)
+    domain.evaluation_batch_size = 3
+    apart = evaluate(BfsAgent(domain), domain, 20, seed=0)
+    assert len(set(together.steps)) > 5
+    assert together.steps.tolist() == apart.steps.tolist()
+    assert together.returns.tolist() == (300 - apart.steps).tolist()

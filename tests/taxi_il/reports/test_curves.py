@@ -1,0 +1,106 @@
+import io
+import json
+
+import numpy as np
+import pytest
+
+from agents import FinetuneConfig, ImitationConfig, PpoConfig
+from taxi_il.errors import InputError
+from taxi_il.evaluation.episodes import Episodes
+from taxi_il.reports.curves import curves_figure
+
+
+def logged(folder, config, mean_steps, solved=1.0):
+    """A run's folder, with an evaluation every 100 steps and a row without one after each."""
+    folder.mkdir()
+    (folder / "params.json").write_text(json.dumps(config.params()))
+    rows = []
+    for index, (steps, share) in enumerate(np.broadcast(mean_steps, solved)):
+        rows.append(
+            {"steps": 100 * index, "eval_steps": float(steps), "eval_return": 300.0 - steps, "eval_solved": share}
+        )
+        rows.append({"steps": 100 * index + 50, "loss": 1.0})
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return folder
+
+
+def baselines(params):
+    """Each seed's starts are two steps longer than the one before's."""
+    steps = {"bfs": np.array([18.4]), "optimal": np.array([18.0])}
+    return {name: Episodes(300 - own, own + 2 * params["seed"], np.ones(1)) for name, own in steps.items()}
+
+
+def drawn(axes):
+    return [line.get_xydata().tolist() for line in axes.lines if line.get_marker() == "o"]
+
+
+def legend(figure):
+    return [text.get_text() for row in figure.subfigs for text in row.legends[0].get_texts()]
+
+
+@pytest.fixture
+def pipeline(tmp_path):
+    clone = logged(tmp_path / "dagger", ImitationConfig(dagger=True), [50, 25, 18.5])
+    return clone, logged(tmp_path / "ppo", FinetuneConfig(init=clone), [18.5, 18.3, 18.1])
+
+
+def test_fine_tuning_carries_on_from_its_clone_and_its_gain_fills_the_view(pipeline):
+    figure = curves_figure({"tuned": pipeline[1:]}, baselines)
+    axes = figure.axes[0]
+    assert drawn(axes) == [[[0, 50], [100, 25], [200, 18.5]], [[200, 18.5], [300, 18.3], [400, 18.1]]]
+    assert legend(figure) == ["DAgger before tuned", "tuned", "teacher (bfs)", "optimum"]
+    assert {line.get_label(): line.get_ydata()[0] for line in axes.lines[:2]} == {"bfs": 18.4, "optimal": 18.0}
+    low, high = axes.get_ylim()
+    assert 17.8 < low < 18 < 18.5 < high < 18.8
+
+
+def test_a_clone_that_is_named_too_is_drawn_once(pipeline):
+    figure = curves_figure({"tuned": pipeline[1:], "clone": pipeline[:1]})
+    assert legend(figure) == ["clone", "tuned"]
+
+
+def test_a_clone_that_is_gone_or_of_another_task_is_left_out(tmp_path, pipeline):
+    orphan = logged(tmp_path / "orphan", FinetuneConfig(init=tmp_path / "gone"), [19, 18])
+    moved = logged(tmp_path / "moved", FinetuneConfig(init=pipeline[0], task="pickup8"), [60, 55])
+    figure = curves_figure({"orphan": [orphan], "moved": [moved]})
+    assert [drawn(row.axes[0]) for row in figure.subfigs] == [[[[0, 19], [100, 18]]], [[[0, 60], [100, 55]]]]
+
+
+def test_the_band_spans_the_seeds_without_the_luck_of_their_starts(tmp_path):
+    runs = [
+        logged(tmp_path / "seed0", PpoConfig(seed=0), [18.6, 18.2, 18.1]),
+        logged(tmp_path / "seed1", PpoConfig(seed=1), [20.8, 20.4]),
+    ]
+    figure = curves_figure({"ppo": runs}, baselines)
+    axes = figure.axes[0]
+    np.testing.assert_allclose(drawn(axes), [[[0, 19.7], [100, 19.3]]])
+    corners = {tuple(point) for point in axes.collections[0].get_paths()[0].vertices.round(6).tolist()}
+    assert corners == {(0, 19.6), (0, 19.8), (100, 19.2), (100, 19.4)}
+    assert legend(figure)[0] == "ppo (2 seeds)"
+
+
+def test_dying_early_is_not_drawn_as_being_quick(tmp_path):
+    run = logged(tmp_path / "run", PpoConfig(), [5, 19], solved=[0.0, 1.0])
+    np.testing.assert_equal(drawn(curves_figure({"run": [run]}).axes[0]), [[[0, np.nan], [100, 19]]])
+
+
+def test_an_outside_environment_gets_its_return_alone(tmp_path):
+    run = logged(tmp_path / "run", PpoConfig(env_id="CartPole-v1"), [200, 100])
+    (axes,) = curves_figure({"run": [run]}, baselines).axes
+    assert drawn(axes) == [[[0, 100], [100, 200]]]
+    assert len(axes.lines) == 1
+
+
+def test_names_stay_text(tmp_path):
+    name = r"_a$\nonsense{$b"
+    figure = curves_figure({name: [logged(tmp_path / "run", PpoConfig(task=name), [19, 18])]})
+    figure.savefig(io.BytesIO())  # raises if the name is read as mathematics
+    assert legend(figure) == [name]
+
+
+def test_missing_metrics_give_no_figure_and_damaged_ones_a_message(pipeline):
+    (pipeline[0] / "metrics.jsonl").unlink()
+    assert curves_figure({"clone": pipeline[:1], "bfs": []}) is None
+    (pipeline[0] / "metrics.jsonl").write_text("{oops\n")
+    with pytest.raises(InputError, match=r"metrics\.jsonl"):
+        curves_figure({"clone": pipeline[:1]})
