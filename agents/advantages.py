@@ -82,7 +82,7 @@ class AdvantageEstimator(nn.Module):
         episode's final observation, not on the reset one that follows it in the rollout.
         """
         # World by world, which keeps consecutive steps together for a network that shares their work.
-        worlds_at_once = max(1, 4 * self._config.batch_size // len(states))
+        worlds_at_once = max(1, 2 * self._config.batch_size // len(states))
         parts = [
             measure(part.transpose(0, 1).flatten(0, 1)).unflatten(0, (-1, len(states)))
             for part in states.split(worlds_at_once, 1)

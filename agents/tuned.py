@@ -29,7 +29,7 @@ _TAXI_PPO: Settings = {
     "batch_size": 1024,
     "n_epochs": 1,
     "gamma": 1.0,
-    "gae_lambda": 0.7,
+    "gae_lambda": 0.85,
     "shape_rewards": True,
     "clip_reward": 60.0,
     "learning_rate": 2e-3,

@@ -7,6 +7,7 @@ from agents.networks.stops import NEVER, StopGraph
 from taxi_il.features import routes as column
 from taxi_il.features.routes import NUM_LINKS, RoutesLayout
 
+_DODGE_WIDTH = 32
 _DODGE_HANDICAP = 4.0
 """An untrained dodge starts this far below the best stop, in logits."""
 
@@ -20,7 +21,7 @@ class RoutesRater(nn.Module):
         self.embed = nn.Sequential(
             nn.Linear(column.FIRST_ACTION - column.PRESENT, width), nn.ReLU(), nn.Linear(width, width)
         )
-        self.graph = StopGraph(width, depth, NUM_LINKS)
+        self.graph = StopGraph(width, depth)
         self.order = nn.Linear(width, 1)
         nn.init.zeros_(self.order.weight)
 
@@ -31,29 +32,23 @@ class RoutesRater(nn.Module):
         if stops.is_cpu and not torch.compiler.is_compiling():
             # Between two services only the taxi moves, so neighbouring steps share all of this work.
             is_new = torch.cat([torch.ones(1, dtype=torch.bool), (stops[1:] != stops[:-1]).flatten(1).any(1)])
+            order, summary = self._compare(stops[is_new])
             latest_new = is_new.cumsum(0) - 1
-            order, summary = (part.index_select(0, latest_new) for part in self._compare(stops[is_new].float()))
+            order, summary = order.index_select(1, latest_new), summary.index_select(0, latest_new)
         else:
-            order, summary = self._compare(stops.float())
-        scale = rows[:, :1, column.MEAN_DISTANCE].float()
-        scores = order - rows[..., column.DISTANCE, None] + NEVER * (1 - rows[..., column.IS_OPEN, None])
-        return scores, summary, scale
+            order, summary = self._compare(stops)
+        by_stop = rows.transpose(0, 1)[..., None]
+        scores = order - by_stop[:, :, column.DISTANCE] + NEVER * (1 - by_stop[:, :, column.IS_OPEN])
+        return scores, summary, by_stop[0, :, column.MEAN_DISTANCE].float()
 
     def _compare(self, stops: Tensor) -> tuple[Tensor, Tensor]:
-        sizes = [
-            1,
-            column.ONWARD_LEG - column.PRESENT,
-            column.FIRST_ACTION - column.ONWARD_LEG,
-            NUM_LINKS * stops.shape[1],
-        ]
-        scale, flags, lengths, links = stops.split(sizes, -1)
-        present = flags[..., :1]
-        compared = self.graph(
-            self.embed(torch.cat([flags, lengths / scale], -1)),
-            present,
-            (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)),
-        )
-        return scale * self.order(compared), (compared * present).sum(1) / 4
+        """Lengths are measured in the map's mean distance, so that what is learned on one map holds on another."""
+        sizes = [1, column.ONWARD_LEG - column.PRESENT, column.FIRST_ACTION - column.ONWARD_LEG]
+        by_stop = stops.transpose(0, 1).contiguous().float()
+        scale, flags, lengths, links = by_stop.split([*sizes, NUM_LINKS * len(by_stop)], -1)
+        links = (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)).permute(2, 0, 1, 3)
+        compared, summary = self.graph(self.embed(torch.cat([flags, lengths / scale], -1)), flags[..., :1], links)
+        return scale * self.order(compared), summary
 
 
 class RoutesActor(nn.Module):
@@ -63,28 +58,28 @@ class RoutesActor(nn.Module):
         super().__init__()
         self.rater = rater
         self.log_sharpness = nn.Parameter(torch.zeros(()))
-        self.dodge_context = nn.Linear(width, width)
-        self.dodge_flags = nn.Linear(column.END_OF_DODGE - column.PRESENT + 2, width)
-        self.dodge = nn.Linear(width, 2)
+        self.dodge_context = nn.Linear(width, _DODGE_WIDTH)
+        self.dodge_flags = nn.Linear(column.END_OF_DODGE - column.PRESENT + 2, _DODGE_WIDTH)
+        self.dodge = nn.Linear(_DODGE_WIDTH, 2)
         nn.init.zeros_(self.dodge.weight)
         nn.init.zeros_(self.dodge.bias)
 
     def forward(self, features: Tensor) -> Tensor:
         layout = self.rater.layout
         scores, summary, _ = self.rater(features)
-        leads = features[..., column.FIRST_ACTION : column.FIRST_ACTION + layout.num_actions].float()
-        sharpened = (scores - scores.amax(1, keepdim=True).detach()).clamp(min=NEVER / 10) * self.log_sharpness.exp()
-        logits = torch.where(leads[:, : layout.num_stops] > 0, sharpened, NEVER).amax(1)
+        rows = features.transpose(0, 1)
+        leads = rows[..., column.FIRST_ACTION : column.FIRST_ACTION + layout.num_actions].contiguous() > 0
+        sharpened = (scores - scores.amax(0)).clamp(min=NEVER / 10) * self.log_sharpness.exp()
+        logits = torch.where(leads[: layout.num_stops], sharpened, NEVER).amax(0)
         if layout.num_dodges:
-            logits = self._with_dodges(logits, features[:, layout.num_stops :], leads[:, layout.num_stops :], summary)
+            logits = self._with_dodges(logits, rows[layout.num_stops :], leads[layout.num_stops :], summary)
         return logits
 
     def _with_dodges(self, logits: Tensor, dodges: Tensor, leads: Tensor, summary: Tensor) -> Tensor:
         """Let each move and waiting be chosen for its own sake, and be held back when its cell is in danger."""
-        appeal = (leads * logits.detach().exp()[:, None]).sum(-1, keepdim=True)
-        is_serving = 1 - appeal.amax(1, keepdim=True).expand_as(appeal)
+        appeal = (leads * logits.detach().exp()).sum(-1, keepdim=True)
+        is_serving = 1 - appeal.amax(0).expand_as(appeal)
         flags = torch.cat([dodges[..., column.PRESENT : column.END_OF_DODGE], appeal, is_serving], -1)
-        hidden = (self.dodge_flags(flags) + self.dodge_context(summary)[:, None]).relu()
-        own_score, caution = (_DODGE_HANDICAP * self.dodge(hidden)).split(1, -1)
-        for_own_sake = torch.where(leads > 0, own_score - _DODGE_HANDICAP, NEVER).amax(1)
-        return torch.logaddexp(logits, for_own_sake) - (leads * caution).sum(1)
+        own_score, caution = self.dodge((self.dodge_flags(flags) + self.dodge_context(summary)).relu()).split(1, -1)
+        for_own_sake = torch.where(leads, own_score - _DODGE_HANDICAP, NEVER).amax(0)
+        return torch.logaddexp(logits, for_own_sake) - (leads * caution).sum(0)

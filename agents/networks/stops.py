@@ -3,42 +3,52 @@
 Both rate a stop as `-(the way there) + (how good it is to serve it next)`. The second term compares the stops with
 one another and does not see where the taxi is, just as the true cost to go does not. So a greedy taxi does not change
 its mind on the way, and one lesson about the order holds for every cell that the taxi might stand on.
+
+Tensors here are [stops, samples, ...]: pooling over a leading axis is much faster on a CPU.
 """
 
 import torch
 from torch import Tensor, nn
 
+from taxi_il.features.routes import NUM_LINKS
+
 NEVER = -1e4
 """A score that no softmax picks. Finite, so that a taxi with nothing to do still has a distribution."""
+_USUAL_STOPS = 4
+"""Sums over stops are divided by this, to keep them near the size of one term."""
 
 
 class StopGraph(nn.Module):
     """Rounds of message passing among any number of stops."""
 
-    def __init__(self, width: int, depth: int, num_links: int = 0) -> None:
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.rounds = nn.ModuleList(_Round(width) for _ in range(depth))
+
+    def forward(self, stops: Tensor, present: Tensor, links: Tensor) -> tuple[Tensor, Tensor]:
+        """`links` is [senders, receivers, samples, NUM_LINKS]. Returns the stops, and a summary for each sample."""
+        is_silent = (1 - present)[:, None] + torch.eye(len(stops), device=stops.device)[..., None, None]
+        links = torch.cat([links, is_silent], -1)
+        for compare in self.rounds:
+            stops = compare(stops, links)
+        return stops, (stops * present).sum(0) / _USUAL_STOPS
+
+
+class _Round(nn.Module):
+    def __init__(self, width: int) -> None:
         super().__init__()
         messages = max(width // 2, 1)
-        self.ends = nn.ModuleList(nn.Linear(width, 2 * messages) for _ in range(depth))
-        self.links = nn.ModuleList(nn.Linear(num_links, messages, bias=False) for _ in range(depth if num_links else 0))
-        self.updates = nn.ModuleList(
-            nn.Sequential(nn.Linear(width + 2 * messages, width), nn.ReLU(), nn.Linear(width, width))
-            for _ in range(depth)
-        )
+        self.sender, self.receiver = nn.Linear(width, messages, bias=False), nn.Linear(width, messages)
+        self.link = nn.Linear(NUM_LINKS, messages, bias=False)
+        self.update = nn.Sequential(nn.Linear(width + 2 * messages, width), nn.ReLU(), nn.Linear(width, width))
 
-    def forward(self, stops: Tensor, present: Tensor, links: Tensor | None = None) -> Tensor:
-        """`stops` is [samples, stops, width], `present` [samples, stops, 1], `links` [samples, stops, stops, links]."""
-        # Adding NEVER before the ReLU silences absent stops, and each stop's message to itself.
-        silence = NEVER * ((1 - present)[:, None] + torch.eye(stops.shape[1], device=stops.device)[..., None])
-        for index, (ends, update) in enumerate(zip(self.ends, self.updates, strict=True)):
-            receiver, sender = ends(stops).chunk(2, -1)
-            pairs = (
-                silence + sender[:, None]
-                if links is None
-                else self.links[index](links).add_(silence).add_(sender[:, None])
-            )
-            messages = pairs.add_(receiver[:, :, None]).relu_()
-            stops = stops + update(torch.cat([stops, messages.sum(2) / 4, messages.amax(2)], -1))
-        return stops
+    def forward(self, stops: Tensor, links: Tensor) -> Tensor:
+        # A weight of NEVER on the last link mutes absent stops, and each stop's message to itself, at the ReLU.
+        weights = nn.functional.pad(self.link.weight, (0, 1), value=NEVER)
+        messages = (links @ weights.T + self.receiver(stops)).add_(self.sender(stops)[:, None]).relu_()
+        # The Euclidean norm picks out the loudest message much as a maximum does, with a far cheaper gradient.
+        loudest = ((messages * messages).sum(0) + 1e-4).sqrt()
+        return stops + self.update(torch.cat([stops, messages.sum(0) / _USUAL_STOPS, loudest], -1))
 
 
 class StopCritic(nn.Module):
@@ -56,7 +66,7 @@ class StopCritic(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         samples, taxis = features.shape[:2]
         scores, summary, scale = self.rater(features.flatten(0, 1))
-        best = scores.logsumexp(1)[:, :1]
+        best = scores[..., :1].logsumexp(0)
         best = best * (best > NEVER / 2)
         pooled = self.each_taxi(torch.cat([summary, best / scale], -1)).view(samples, taxis, -1).mean(1)
         value = best.view(samples, taxis).mean(1, keepdim=True) + scale.view(samples, taxis)[:, :1] * self.team(pooled)

@@ -34,10 +34,9 @@ STOP_CELL, ONWARD_CELL, DISTANCE, MEAN_DISTANCE = range(4)
 ) = range(4, 15)
 # Lengths, in moves.
 ONWARD_LEG, FUEL_ON_LEAVING, FUEL_TO_SPARE, TO_STATION, OWN_DISTANCE, RIVAL_DISTANCE, FIRST_ACTION = range(15, 22)
-# A dodge's row uses the flags' columns for these.
-IS_WAIT, IS_BLOCKED, TAKEN_BY_EARLIER, TAKEN_BY_LATER, NEXT_TO_EARLIER, NEXT_TO_LATER, END_OF_DODGE = range(
-    PRESENT, PRESENT + 7
-)
+# A dodge's row uses the flags' columns for these. Each of the last four is a pair: by an earlier taxi, by a later one.
+IS_WAIT, IS_BLOCKED = PRESENT, PRESENT + 1
+TAKEN, WITHIN_REACH, ON_A_WAY, ON_NEAREST_WAY, END_OF_DODGE = range(PRESENT + 2, PRESENT + 12, 2)
 
 NUM_LINKS = 4
 NUM_DODGES = NUM_MOVES + 1
@@ -159,16 +158,56 @@ def _write_stations(rules: Rules, world: World, taxi: int, atlas: Atlas, rows: A
 
 
 @compiled
+def _minds(rules: Rules, world: World, taxi: int, other: int) -> bool:
+    own_rules = rules.taxis[taxi]
+    return (
+        other != taxi
+        and own_rules.can_collide
+        and own_rules.can_see_other_taxi_info
+        and is_obstacle(rules, world, other)
+    )
+
+
+@compiled
+def _may_need_dodges(rules: Rules, world: World, taxi: int, distances: Array, stops: Array) -> bool:
+    """On an empty road with somewhere to go, some shortest path is always best."""
+    has_open_stop = False
+    for number in range(len(stops)):
+        has_open_stop = has_open_stop or stops[number, IS_OPEN] == 1
+    for other in range(rules.num_taxis):
+        if _minds(rules, world, taxi, other) and distances[world.taxis[taxi].cell, world.taxis[other].cell] <= 2:
+            return True
+    return rules.taxis[taxi].is_stochastic or not has_open_stop
+
+
+@compiled
+def _write_threat(rules: Rules, world: World, other: int, distances: Array, cell: int, flags: Array) -> None:
+    """How likely another taxi is to be on `cell` after this step."""
+    there = world.taxis[other].cell
+    if there != cell and (distances[cell, there] > 1 or world.taxis[other].dead):
+        return
+    flags[TAKEN if there == cell else WITHIN_REACH] = 1
+    nearest, nearest_via_cell = UNREACHABLE, UNREACHABLE
+    for index in range(rules.num_passengers):
+        stop = open_stop(rules, world, other, index)
+        if stop != NOWHERE:
+            nearest = min(nearest, distances[stop, there])
+            if distances[stop, cell] < distances[stop, there] or stop == cell:
+                nearest_via_cell = min(nearest_via_cell, distances[stop, there])
+    if nearest_via_cell < UNREACHABLE:
+        flags[ON_A_WAY] = 1
+        flags[ON_NEAREST_WAY] |= nearest_via_cell == nearest
+
+
+@compiled
 def _write_dodge(rules: Rules, world: World, taxi: int, distances: Array, dodge: int, row: Array) -> None:
     here, waits = world.taxis[taxi].cell, dodge == NUM_MOVES
     cell = here if waits else rules.cells[here].neighbours[dodge]
     row[FIRST_ACTION + (wait_action(rules, taxi) if waits else dodge)] = 1
     row[IS_WAIT], row[IS_BLOCKED] = waits, cell == here and not waits
-    if rules.taxis[taxi].can_see_other_taxi_info and rules.taxis[taxi].can_collide:
-        for other in range(rules.num_taxis):
-            gap = distances[cell, world.taxis[other].cell]
-            if other != taxi and is_obstacle(rules, world, other) and gap <= int(not world.taxis[other].dead):
-                row[(NEXT_TO_EARLIER if gap else TAKEN_BY_EARLIER) + int(other > taxi)] = 1
+    for other in range(rules.num_taxis):
+        if _minds(rules, world, taxi, other):
+            _write_threat(rules, world, other, distances, cell, row[int(other > taxi) :])
 
 
 @compiled
@@ -198,8 +237,9 @@ def write_routes(
         if rules.taxis[taxi].max_fuel != UNLIMITED:
             _write_stations(rules, world, taxi, atlas, rows[rules.num_passengers : layout.num_stops])
         _write_links(distances, layout, rows)
-        for dodge in range(layout.num_dodges):
-            _write_dodge(rules, world, taxi, distances, dodge, rows[layout.num_stops + dodge])
+        if layout.num_dodges and _may_need_dodges(rules, world, taxi, distances, rows[: layout.num_stops]):
+            for dodge in range(layout.num_dodges):
+                _write_dodge(rules, world, taxi, distances, dodge, rows[layout.num_stops + dodge])
 
 
 WRITE_ROUTES = Kernel(write_routes)

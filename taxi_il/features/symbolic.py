@@ -9,8 +9,8 @@ from taxi_il.sim.rules import is_waiting
 from taxi_il.sim.stops import open_stop, pending_stop
 from taxi_il.world.options import Options
 
-# A row's columns. Those after STATUS describe the taxis, where the task has anything to say of them.
-PRESENT, TAXI_CELL, OFFSET, ONWARD_CELL, STOP_CELL, STATUS, FIRST_EXTRA = range(7)
+# A row's columns: three plain numbers, then indices. The extras describe the taxis, where there is anything to say.
+PRESENT, STOP_ROW, STOP_COL, TAXI_CELL, OFFSET, ONWARD_CELL, STOP_CELL, STATUS, FIRST_EXTRA = range(9)
 
 _WAITING, _ABOARD, _NOT_YET, _THE_TAXI, _NUM_STATUSES = range(5)
 _FUEL_LEVELS = 64
@@ -88,6 +88,7 @@ def _write_row(rules: Rules, world: World, taxi: int, index: int, words: Vocabul
     row[PRESENT], row[STATUS] = 1, words.status + status
     row[TAXI_CELL], row[OFFSET] = words.taxi_cell + own.cell, words.offset + _offset(rules, own.cell, stop)
     row[STOP_CELL], row[ONWARD_CELL] = words.stop_cell + stop, words.onward_cell + onward
+    row[STOP_ROW], row[STOP_COL] = rules.cells[stop].row, rules.cells[stop].col
     if len(row) > FIRST_EXTRA:
         _write_extras(rules, world, taxi, words, row)
 

@@ -7,6 +7,7 @@ same source compiles for both.
 import hashlib
 import inspect
 import types
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -125,6 +126,8 @@ class Kernel:
         contents = repr((fingerprint(self._per_world), key, [array.dtype for array in frozen]))
         loop.__qualname__ = f"{self._per_world.__name__}_{hashlib.sha256(contents.encode()).hexdigest()[:16]}"
         if device.type == "cuda":
+            # Small batches cannot fill a GPU, and there is nothing for a user to do about it.
+            warnings.filterwarnings("ignore", message=".*Grid size .* under-utilization")
             return _cached(names["cuda"].jit, loop)
         if numba.config.DISABLE_JIT:
             return loop
