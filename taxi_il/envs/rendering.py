@@ -143,7 +143,7 @@ def draw_text(scene: Scene, coloured: bool = False) -> str:
         marks[taxi.place] = paint(f"{'x' if taxi.is_dead else 'T'}{taxi.number}".ljust(width), taxi.colour, INK)
 
     def cell(row: int, col: int) -> str:
-        symbol, gap = grid.rows[row + 1][2 * col + 1 : 2 * col + 3]
+        symbol, gap = grid.rows[row + 1][2 * col + 1], grid.rows[row + 1][2 * col + 2]
         return marks.get((row, col), "#" * width if symbol == "X" else symbol.ljust(width)) + gap
 
     border = "+" + "-" * (grid.width * (width + 1) - 1) + "+"
@@ -283,7 +283,8 @@ def _draw_contents(pen: _Pen, board: _Board, scene: Scene) -> None:
             else:
                 pen.text((x, y), passenger.number, 0.42 * cell, passenger.colour)
     crowds: dict[Place, list[Taxi | Passenger]] = defaultdict(list)
-    for thing in (*scene.taxis, *scene.waiting):
+    things: list[Taxi | Passenger] = [*scene.taxis, *scene.waiting]
+    for thing in things:
         if thing.place:
             crowds[thing.place].append(thing)
     for place, crowd in crowds.items():

@@ -20,12 +20,14 @@ from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.charts import COLOURS, style_axes
 from taxi_il.training.locations import METRICS, PARAMS
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.world.observations import can_die
+from taxi_il.world.tasks import Task
 
 Baselines = Callable[[Mapping[str, Any]], Mapping[str, Episodes]]
 """From a run's `params.json` to how the expert and the optimum play that run's validation starts."""
 
 _MIN_SOLVED = 0.9
-"""Below this share solved, mean steps are left out: a taxi that dies early would look quick."""
+"""Below this share solved, mean steps are left out where taxis can die, since dying early would look quick."""
 _BASELINE_STYLES: dict[str, dict[str, Any]] = {
     EXPERT: {"color": MUTED, "linestyle": "--", "linewidth": 1.2},
     OPTIMAL: {"color": INK, "linestyle": "-", "linewidth": 1.2},
@@ -61,8 +63,14 @@ class _Run:
         return clone if clone and clone.domain == self.domain else None
 
     def measure(self, name: str) -> np.ndarray:
-        values = np.array([row.get(name, np.nan) for row in self.rows])
-        return np.where(self.measure("eval_solved") < _MIN_SOLVED, np.nan, values) if name == "eval_steps" else values
+        values = np.array([row.get(name, np.nan) for row in self.rows], float)
+        if name == "eval_steps" and self._taxis_can_die():
+            values[self.measure("eval_solved") < _MIN_SOLVED] = np.nan
+        return values
+
+    def _taxis_can_die(self) -> bool:
+        task = Task.from_definition(self.params["task"], self.params["task_definition"])
+        return any(can_die(taxi) for options in task.variants for taxi in options.taxis)
 
 
 @dataclass

@@ -42,7 +42,7 @@ def _frames(title: str, replays: Sequence[Replay]) -> Iterator[Image.Image]:
     samples = [_frame(title, replays, last * quarter // 4) for quarter in range(5)]
     check_memory(3 * len(steps) * math.prod(samples[0].size), CPU, f"{len(steps):,} more frames", "--episodes")
     # One palette for the episode keeps colours from flickering, and lets the GIF store only what moves.
-    palette = Image.fromarray(np.vstack(samples)).quantize()
+    palette = Image.fromarray(np.vstack([np.asarray(sample) for sample in samples])).quantize()
     for step in steps:
         frame = _frame(title, replays, step).quantize(palette=palette, dither=Image.Dither.NONE)
         frame.info["duration"] = _PAUSE_MS if step == last else 1000 * stride / pace

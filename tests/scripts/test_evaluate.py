@@ -38,7 +38,7 @@ RUN = "checkpoints/corridor/ppo_finetune/seed0"
 
 def report(*words):
     main([*words, "--report", "out/report", "--device", "cpu"])
-    return Path("out/report/report.html").read_text(encoding="utf-8")
+    return Path("out/report/report.html").read_text(encoding="utf-8").replace("<wbr>", "")
 
 
 def csv_rows():

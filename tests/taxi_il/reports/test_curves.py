@@ -10,10 +10,10 @@ from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.curves import curves_figure
 
 
-def logged(folder, config, mean_steps, solved=1.0):
+def logged(folder, config, mean_steps, solved=1.0, **options):
     """A run's folder, with an evaluation every 100 steps and a row without one after each."""
     folder.mkdir()
-    (folder / "params.json").write_text(json.dumps(config.params()))
+    (folder / "params.json").write_text(json.dumps(config.params() | {"task_definition": options}))
     rows = []
     for index, (steps, share) in enumerate(np.broadcast(mean_steps, solved)):
         rows.append(
@@ -79,9 +79,10 @@ def test_the_band_spans_the_seeds_without_the_luck_of_their_starts(tmp_path):
     assert legend(figure)[0] == "ppo (2 seeds)"
 
 
-def test_dying_early_is_not_drawn_as_being_quick(tmp_path):
-    run = logged(tmp_path / "run", PpoConfig(), [5, 19], solved=[0.0, 1.0])
-    np.testing.assert_equal(drawn(curves_figure({"run": [run]}).axes[0]), [[[0, np.nan], [100, 19]]])
+@pytest.mark.parametrize(("options", "first"), [({"max_fuel": 5}, np.nan), ({}, 5)])
+def test_dying_early_is_not_drawn_as_being_quick(tmp_path, options, first):
+    run = logged(tmp_path / "run", PpoConfig(), [5, 19], solved=[0.0, 1.0], **options)
+    np.testing.assert_equal(drawn(curves_figure({"run": [run]}).axes[0]), [[[0, first], [100, 19]]])
 
 
 def test_an_outside_environment_gets_its_return_alone(tmp_path):
