@@ -2,6 +2,7 @@
 
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import NOBODY, NOWHERE, UNLIMITED, Array, Rules, World
+from taxi_il.sim.rules import has_arrived
 
 ABSENT = -1
 """Fills the observation of a taxi that has left the episode, where an environment gives none."""
@@ -35,7 +36,7 @@ def _write_passenger(rules: Rules, world: World, index: int, row: Array, at: int
     at = _write_place(rules, passenger.cell, row, at)
     if not rules.pickup_only:
         at = _write_place(rules, passenger.destination, row, at)
-        row[at] = (passenger.carrier == NOBODY) & (passenger.cell == passenger.destination)
+        row[at] = has_arrived(passenger)
         at += 1
     for taxi in range(rules.num_taxis):
         row[at] = passenger.carrier == taxi

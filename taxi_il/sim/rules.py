@@ -8,12 +8,12 @@ from taxi_il.world.events import Event, Outcome
 
 @compiled
 def has_arrived(passenger: Record) -> bool:
-    return passenger.carrier == NOBODY and passenger.cell == passenger.destination
+    return (passenger.carrier == NOBODY) & (passenger.cell == passenger.destination)
 
 
 @compiled
 def is_waiting(passenger: Record) -> bool:
-    return passenger.carrier == NOBODY and passenger.cell != passenger.destination
+    return (passenger.carrier == NOBODY) & (passenger.cell != passenger.destination)
 
 
 @compiled
@@ -54,7 +54,7 @@ def next_to_board(rules: Rules, world: World, cell: int, named: int) -> int:
     """Whom a pickup on `cell` takes, given room."""
     for index in range(rules.num_passengers):
         passenger = world.passengers[index]
-        is_here = passenger.cell == cell and is_waiting(passenger)
+        is_here = (passenger.cell == cell) & is_waiting(passenger)
         if is_here and (named == NOBODY or named == index) and ahead_for_pickup(rules, world, index) == 0:
             return index
     return NOBODY
@@ -65,7 +65,7 @@ def next_to_arrive(rules: Rules, world: World, taxi: int, cell: int, named: int)
     """Whom a drop-off on `cell` delivers."""
     for index in range(rules.num_passengers):
         rider = world.passengers[index]
-        is_home = rider.carrier == taxi and rider.destination == cell
+        is_home = (rider.carrier == taxi) & (rider.destination == cell)
         if is_home and (named == NOBODY or named == index) and ahead_for_dropoff(rules, world, index) == 0:
             return index
     return NOBODY
@@ -91,8 +91,10 @@ def _is_dead(rules: Rules, world: World, taxi: int) -> bool:
 
 @compiled
 def _happen(rules: Rules, world: World, taxi: int, event: Event) -> None:
-    world.taxis[taxi].events |= 1 << event.value
-    world.taxis[taxi].reward += rules.taxis[taxi].rewards[event.value]
+    """An event counts once in a step."""
+    own = world.taxis[taxi]
+    own.reward += (1 - (own.events >> event.value & 1)) * rules.taxis[taxi].rewards[event.value]
+    own.events |= 1 << event.value
 
 
 @compiled
@@ -104,14 +106,12 @@ def _move(rules: Rules, world: World, taxi: int, direction: int) -> Event:
         return Event.USE_ENGINE_WHILE_OFF
     if own.fuel == 0:
         return Event.USE_ENGINE_WHILE_NO_FUEL
-    if target == own.cell:
-        return Event.HIT_OBSTACLE
-    own.cell = target
-    if own.load > 0:
-        for index in range(rules.num_passengers):
-            if world.passengers[index].carrier == taxi:
-                world.passengers[index].cell = target
-    return Event.MOVE
+    # Written without branches, which a CPU could not predict here.
+    is_blocked, own.cell = target == own.cell, target
+    for index in range(rules.num_passengers):
+        passenger = world.passengers[index]
+        passenger.cell += (passenger.carrier == taxi) * (target - passenger.cell)
+    return Event.HIT_OBSTACLE if is_blocked else Event.MOVE
 
 
 @compiled
@@ -192,9 +192,8 @@ def _act(rules: Rules, world: World, taxi: int, chosen: int) -> None:
     action = rules.actions[taxi, own.performed]
     _happen(rules, world, taxi, Event.STEP)
     if action.kind == Kind.MOVE.value:
+        _happen(rules, world, taxi, Event.MOVE)
         event = _move(rules, world, taxi, own.performed)
-        if event != Event.MOVE:
-            _happen(rules, world, taxi, Event.MOVE)
     elif action.kind == Kind.PICKUP.value:
         event = _pick_up(rules, world, taxi, action.passenger)
     elif action.kind == Kind.DROPOFF.value:

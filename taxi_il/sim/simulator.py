@@ -9,9 +9,9 @@ from torch import Tensor
 
 from taxi_il.batch import Step
 from taxi_il.errors import InputError
-from taxi_il.sim.kernels import Constant, Kernel, compiled
+from taxi_il.sim.kernels import Constant, Kernel, Records, compiled
 from taxi_il.sim.observe import write_observations
-from taxi_il.sim.records import NOWHERE, Array, Rules, World
+from taxi_il.sim.records import NOWHERE, Array, Rules, World, world_dtype
 from taxi_il.sim.reset import begin_episode, draw_places
 from taxi_il.sim.rules import advance
 from taxi_il.sim.streams import draw_below, seed_streams
@@ -89,10 +89,12 @@ class Simulator:
     ) -> None:
         self.task, self.device, self.starts = task, task.device, starts
         self.num_envs, self.num_agents, self.num_actions = num_envs, task.num_taxis, task.num_actions
-        self.worlds = task.new_worlds(num_envs)
+        is_specialised = num_envs >= SPECIALISE_FROM
+        snug = world_dtype(task.num_taxis, task.num_passengers)
+        self.worlds = Records((num_envs,), snug if is_specialised else task.world_dtype, self.device)
         self.latest = Step.zeros((num_envs, task.num_taxis, task.observation_size), torch.int32, self.device)
         self.actions = torch.zeros(num_envs, task.num_taxis, dtype=torch.int64, device=self.device)
-        rules = Constant(task.rules) if num_envs >= SPECIALISE_FROM else task.rules
+        rules = Constant(task.rules) if is_specialised else task.rules
         self.play_actions = STEP.bind(self.device, num_envs, rules, self.worlds, self.latest, self.actions, restarts)
         """Step with whatever `actions` holds, unchecked."""
         self.step_limit = max(options.step_limit or 0 for options in task.variants) or None

@@ -73,13 +73,10 @@ class TaskTables:
                 stations[variant, kind, : len(cells)] = cells
         return Atlas(*(torch.from_numpy(table).to(self.device) for table in (distances, stations, mean_distances)))
 
-    def new_worlds(self, count: int) -> Records:
-        return Records((count,), self.world_dtype, self.device)
-
     def run(self, kernel: Kernel, obs: Tensor, *arguments: Any) -> None:
         """Run a kernel that reads observations: it takes the rules, scratch worlds, `obs` and `arguments`."""
         rows = obs.to(self.device, torch.int32).contiguous()
-        kernel(self.device, len(rows), self.rules, self.new_worlds(len(rows)), rows, *arguments)
+        kernel(self.device, len(rows), self.rules, Records((len(rows),), self.world_dtype, self.device), rows, *arguments)
 
 
 def num_actions(task: Task) -> int:
