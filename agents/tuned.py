@@ -54,7 +54,26 @@ _BY_FEATURES: dict[tuple[str, str], Settings] = {
 _BY_TASK: dict[tuple[str, str], Settings] = {}
 
 _OUTSIDE: Settings = {"features": "flat", "normalize_observations": True, "threads": 1}
-_BY_ID: dict[str, Settings] = {}
+_BY_ID: dict[str, Settings] = {
+    "CartPole-v1": {
+        "n_timesteps": 160_000,
+        "num_envs": 16,
+        "horizon": 128,
+        "n_epochs": 4,
+        "learning_rate": 1e-3,
+        "eval_every": 20_000,
+    },
+    "LunarLander-v3": {
+        "num_envs": 16,
+        "n_epochs": 6,
+        "gamma": 0.999,
+        "gae_lambda": 0.97,
+        "learning_rate": 1e-3,
+        "entropy_coef": 0.005,
+        "eval_episodes": 64,
+    },
+    "BipedalWalker-v3": {"num_envs": 16, "learning_rate": 6e-4, "clip_reward": 10.0, "eval_episodes": 24},
+}
 
 
 def default_features(task: Task) -> str:

@@ -52,17 +52,17 @@ def compiled(function: Function) -> Function:
     Reference counting is off (`_nrt`, a private flag): it would cost an atomic count per array per call, several
     times the work of a step.
     """
-    return cast(
-        Function,
-        numba.njit(
-            function, _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy"
-        ),
-    )  # type: ignore[call-overload]
+    return _jit(function, _nrt=False, forceinline=True, error_model="numpy")
 
 
 def compiled_for_cpu(function: Function) -> Function:
     """Mark a function that allocates, and so cannot run in a CUDA kernel."""
-    return cast(Function, numba.njit(function, _nrt=True, no_cpython_wrapper=True, no_cfunc_wrapper=True))  # type: ignore[call-overload]
+    return _jit(function, _nrt=True)
+
+
+def _jit(function: Function, **options: Any) -> Function:
+    # Only loops are called from Python, and wrappers for the rest would slow compiling.
+    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function))
 
 
 class Records:
@@ -90,17 +90,12 @@ class Constant(NamedTuple):
 
 class Kernel:
     def __init__(self, per_world: Callable[..., None]) -> None:
-        self._per_world = per_world
+        self._per_world, self.name = per_world, per_world.__name__
         self._loops: dict[Any, Any] = {}
 
     def bind(self, device: torch.device, count: int, *arguments: Any) -> Callable[[], None]:
         """Return a call that runs worlds 0 to `count`. Tensors are shared, so it sees their later contents."""
-        frozen: tuple[np.ndarray, ...] = ()
-        if isinstance(first := arguments[0], Constant):
-            if first.records.bytes.numel() <= _MAX_CONSTANT_BYTES:
-                frozen, arguments = (first.records.numpy(),), arguments[1:]
-            else:
-                arguments = (first.records, *arguments[1:])
+        frozen, arguments = split_constant(arguments)
         key = (device.type, *(array.tobytes() for array in frozen), _convert(arguments, _type_of, scalars=type))
         if key not in self._loops:
             self._loops[key] = self._compile(device, frozen, arguments, key)
@@ -115,25 +110,39 @@ class Kernel:
         if count:
             self.bind(device, count, *arguments)()
 
+    def loop_function(self, device_type: str, frozen: tuple[np.ndarray, ...]) -> Any:
+        """The loop over worlds, not yet compiled."""
+        names = {"__name__": __name__, "np": np, "body": self._per_world, "constants": frozen}
+        if device_type == "cuda":
+            return types.FunctionType(_cuda_loop.__code__, names | {"cuda": import_module("numba.cuda")})
+        return types.FunctionType(_cpu_loop.__code__, names)
+
     def _compile(
         self, device: torch.device, frozen: tuple[np.ndarray, ...], arguments: tuple[Any, ...], key: Any
     ) -> Any:
-        names = {"__name__": __name__, "np": np, "body": self._per_world, "constants": frozen}
-        if device.type == "cuda":
-            names["cuda"] = import_module("numba.cuda")
-        loop = types.FunctionType((_cuda_loop if device.type == "cuda" else _cpu_loop).__code__, names)
+        loop = self.loop_function(device.type, frozen)
         # Numba files its cache under this name. By itself it would not notice an edit to a helper in another file.
         contents = repr((fingerprint(self._per_world), key, [array.dtype for array in frozen]))
-        loop.__qualname__ = f"{self._per_world.__name__}_{hashlib.sha256(contents.encode()).hexdigest()[:16]}"
+        loop.__qualname__ = f"{self.name}_{hashlib.sha256(contents.encode()).hexdigest()[:16]}"
         if device.type == "cuda":
             # Small batches cannot fill a GPU, and there is nothing for a user to do about it.
             warnings.filterwarnings("ignore", message=".*Grid size .* under-utilization")
-            return _cached(names["cuda"].jit, loop)
+            return _cached(import_module("numba.cuda").jit, loop)
         if numba.config.DISABLE_JIT:
             return loop
         # Compiling for the types here spares each later call the dispatcher's look at them.
         signature = numba.int64, numba.int64, numba.typeof(host_arrays(arguments))
         return _cached(numba.njit, loop, _nrt=False, nogil=True, error_model="numpy").compile(signature)
+
+
+def split_constant(arguments: tuple[Any, ...]) -> tuple[tuple[np.ndarray, ...], tuple[Any, ...]]:
+    """What to compile in, and what to pass."""
+    first, *others = arguments
+    if not isinstance(first, Constant):
+        return (), arguments
+    if first.records.bytes.numel() > _MAX_CONSTANT_BYTES:
+        return (), (first.records, *others)
+    return (first.records.numpy(),), tuple(others)
 
 
 def _run_in_threads(loop: Callable[..., None], count: int, arrays: tuple[Any, ...]) -> None:

@@ -76,7 +76,9 @@ class TaskTables:
     def run(self, kernel: Kernel, obs: Tensor, *arguments: Any) -> None:
         """Run a kernel that reads observations: it takes the rules, scratch worlds, `obs` and `arguments`."""
         rows = obs.to(self.device, torch.int32).contiguous()
-        kernel(self.device, len(rows), self.rules, Records((len(rows),), self.world_dtype, self.device), rows, *arguments)
+        kernel(
+            self.device, len(rows), self.rules, Records((len(rows),), self.world_dtype, self.device), rows, *arguments
+        )
 
 
 def num_actions(task: Task) -> int:

@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+.PHONY: setup demo test lint
+
+setup: $(INSTALLED)
+
+$(INSTALLED): setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[box2d,minari,tensorboard,dev]"
+	touch $@
+
+# With --resume a first call trains, an interrupted one carries on, and a later one only prints the table.
+demo: setup
+	$(BIN)/python scripts/bc.py --dagger --resume
+	$(BIN)/python scripts/ppo_finetune.py --resume
+	$(BIN)/python scripts/evaluate.py
+
+test: setup
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

@@ -1,0 +1,31 @@
+"""Measure simulator, expert and training speed."""
+
+import json
+from dataclasses import asdict
+
+from taxi_il.command import run_command
+from taxi_il.errors import validating
+from taxi_il.evaluation.benchmark_config import BenchmarkConfig
+
+
+def measure(config: BenchmarkConfig) -> None:
+    # Imported here so that --help does not wait for torch.
+    from agents.benchmark import benchmark
+
+    for target in filter(None, (config.json_file, config.plot)):
+        target.parent.mkdir(parents=True, exist_ok=True)
+    speeds = benchmark(config)
+    print(speeds.text())
+    if config.json_file:
+        config.json_file.write_text(json.dumps(asdict(speeds), indent=2) + "\n")
+    if config.plot:
+        with validating(config.plot):
+            speeds.figure().savefig(config.plot)
+
+
+def main(words: list[str] | None = None, prog: str | None = None) -> None:
+    run_command(BenchmarkConfig, measure, words, prog)
+
+
+if __name__ == "__main__":
+    main()

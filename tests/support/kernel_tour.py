@@ -1,0 +1,76 @@
+"""Runs every kernel that a GPU runs, and replays traces, on whichever device it is given."""
+
+import gzip
+import json
+from pathlib import Path
+
+import torch
+
+from experts import BfsAgent
+from taxi_il.envs.domains import TaxiDomain
+from taxi_il.features.potential import bonus_left
+from taxi_il.features.preprocessors import make_preprocessor
+from taxi_il.sim.simulator import Simulator
+from taxi_il.world.events import events_in
+from taxi_il.world.options import Options
+from taxi_il.world.starts import Start
+from taxi_il.world.tasks import Task
+
+TRACES = sorted((Path(__file__).parents[1] / "data" / "traces").glob("*.json.gz"))
+BUSY_WORLD = {
+    "domain_map": "SMALL_FUEL_MAP",
+    "num_taxis": 2,
+    "num_passengers": 3,
+    "max_fuel": 9,
+    "max_capacity": 2,
+    "can_collide": True,
+    "can_see_other_taxi_info": True,
+    "dropoff_order": [2, 0],
+    "stochastic_actions": {"north": {"north": 0.5, "east": 0.5}},
+    "step_limit": 5,
+}
+
+
+def tour(device, num_envs=4, steps=8):
+    """Every kernel's output along the expert's play from seed 0."""
+    domain = TaxiDomain(Task("busy", Options.from_keywords(BUSY_WORLD)))
+    batch, expert = domain.training_batch(num_envs, device, seed=0), BfsAgent(domain, device)
+    preprocessors = [make_preprocessor(domain, features, device) for features in ("symbolic", "grid", "routes")]
+    obs, outputs = batch.reset(), []
+    for _ in range(steps):
+        readings = [read(obs) for read in (expert.best_actions, *preprocessors)] + [
+            bonus_left(domain.tables(device), obs)
+        ]
+        outputs += [tensor.cpu().clone() for tensor in (*readings, *batch.step(expert.act(obs)))]
+    return outputs
+
+
+def replay(path, device, num_episodes=None):
+    """Check a trace's episodes, side by side in one batch. Returns how many steps were checked."""
+    trace = json.loads(gzip.decompress(path.read_bytes()))
+    options = Options.from_keywords(trace["options"] | {"stochastic_actions": None})
+    episodes = trace["episodes"][:num_episodes]
+    starts = [Start(**episode["start"]) for episode in episodes]
+    batch = Simulator(TaxiDomain(Task("trace", options)).tables(device), len(starts), starts=starts, restarts=False)
+    batch.reset()
+    checked = 0
+    for time in range(max(len(episode["steps"]) for episode in episodes)):
+        recorded = {
+            world: episode["steps"][time] for world, episode in enumerate(episodes) if time < len(episode["steps"])
+        }
+        actions = [
+            [recorded.get(world, {}).get("performed", {}).get(agent, 0) for agent in options.agents]
+            for world in range(len(starts))
+        ]
+        step = batch.step(torch.tensor(actions))
+        obs, reward, terminated = step.obs.tolist(), step.reward.tolist(), step.terminated.tolist()
+        events = batch.worlds.numpy()["taxis"]["events"].tolist()
+        for world, expected in recorded.items():
+            for agent, seen in expected["obs"].items():
+                taxi = options.agents.index(agent)
+                assert obs[world][taxi][: len(seen)] == seen
+                assert reward[world][taxi] == expected["reward"][agent]
+                assert terminated[world][taxi] == expected["terminated"][agent]
+                assert [event.name for event in events_in(events[world][taxi])] == expected["events"][agent]
+            checked += 1
+    return checked

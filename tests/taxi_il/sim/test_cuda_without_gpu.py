@@ -1,0 +1,105 @@
+"""What can be checked of the CUDA path on a machine with no GPU."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numba
+import pytest
+import torch
+
+from taxi_il.errors import InputError
+from taxi_il.sim import kernels
+from taxi_il.sim.cuda_check import check_against_cpu
+from taxi_il.sim.simulator import SPECIALISE_FROM
+from taxi_il.sim.tables import TaskTables
+from taxi_il.world.tasks import load_task
+from tests.support.kernel_tour import tour
+
+CPU = torch.device("cpu")
+needs_extra = pytest.mark.skipif(not kernels.has_cuda_kernels(), reason="the cuda extra is not installed")
+
+SIMULATED = """
+import sys, torch
+from numba import cuda
+from taxi_il.sim import kernels
+from taxi_il.sim.tables import Atlas
+from tests.support.kernel_tour import TRACES, replay, tour
+
+launches = []
+
+def bind(kernel, device, count, *arguments):
+    loop = cuda.jit(kernel.loop_function("cuda", ()))
+    # Compiled code widens int16 before it adds; NumPy, which the simulator runs on, does not.
+    arguments = tuple(Atlas(*(table.long() for table in item)) if isinstance(item, Atlas) else item for item in arguments)
+    arrays = kernels.host_arrays(arguments)
+    return lambda: launches.append(loop[1, count + 1](count, arrays))
+
+kernels.Kernel.bind = bind
+cpu = torch.device("cpu")
+replayed = sum(replay(path, cpu, num_episodes=2) for path in TRACES[::4])
+torch.save({"outputs": tour(cpu), "replayed": replayed, "launches": len(launches)}, sys.argv[1])
+"""
+
+
+@needs_extra
+def test_every_kernel_compiles_to_ptx(monkeypatch):
+    from numba import cuda
+
+    # Compiling a helper asks which GPU it is for.
+    monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
+    ptx = {}
+
+    def compile_instead(kernel, device, count, *arguments):
+        frozen, arguments = kernels.split_constant(arguments)
+        loop = kernel.loop_function("cuda", frozen)
+        types = numba.int64, numba.typeof(kernels.host_arrays(arguments))
+        if kernel.name not in ptx:
+            ptx[kernel.name] = cuda.compile_ptx(loop, types, cc=(9, 0), abi="numba")[0]
+        return lambda: None
+
+    monkeypatch.setattr(kernels.Kernel, "bind", compile_instead)
+    tour(CPU, SPECIALISE_FROM, steps=1)
+    assert set(ptx) == {
+        "reset_world",
+        "step_world",
+        "plan_world",
+        "write_symbolic",
+        "write_grid",
+        "write_routes",
+        "write_bonus",
+    }
+    assert all(".entry" in code and "sm_90" in code for code in ptx.values())
+
+
+@needs_extra
+def test_numbas_cuda_simulator_replays_the_traces_and_matches_the_cpu(tmp_path):
+    environment = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_DISABLE_JIT": "1"}
+    subprocess.run(
+        [sys.executable, "-c", SIMULATED, tmp_path / "out.pt"],
+        env=environment,
+        cwd=Path(__file__).parents[3],
+        check=True,
+    )
+    simulated = torch.load(tmp_path / "out.pt")
+    assert simulated["replayed"] > 400
+    assert simulated["launches"] > 200
+    for on_simulator, on_cpu in zip(simulated["outputs"], tour(CPU), strict=True):
+        assert torch.equal(on_simulator, on_cpu)
+
+
+def test_the_start_up_check_stops_at_a_mismatch():
+    calm, windy = (TaskTables(load_task(name), CPU) for name in ("pickup3", "windy3"))
+    check_against_cpu(windy, windy)
+    with pytest.raises(InputError, match="obs differs from the CPU's"):
+        check_against_cpu(windy, calm)
+
+
+def test_kernels_stay_on_the_cpu_without_the_extra(monkeypatch):
+    gpu = torch.device("cuda", 0)
+    monkeypatch.setattr(kernels, "has_cuda_kernels", lambda: False)
+    assert kernels.kernel_device(gpu) == CPU
+    monkeypatch.setattr(kernels, "has_cuda_kernels", lambda: True)
+    assert kernels.kernel_device(gpu) == gpu

@@ -1,0 +1,78 @@
+"""Numba's disk cache, which outlives a process and so is tested across processes."""
+
+import os
+import subprocess
+import sys
+
+import numba
+import pytest
+import torch
+
+from taxi_il.sim import kernels
+
+PROGRAM = """
+import torch
+from helper import amount
+from taxi_il.sim.kernels import Kernel, compiled
+
+@compiled
+def fill(index, out):
+    out[index] = amount()
+
+out = torch.zeros(2, dtype=torch.int64)
+Kernel(fill)(torch.device("cpu"), 2, out)
+print(out.tolist())
+"""
+HELPER = """
+from taxi_il.sim.kernels import compiled
+AMOUNT = {constant}
+
+@compiled
+def amount():
+    return AMOUNT * {factor}
+"""
+
+
+@kernels.compiled
+def count_up(index, out):
+    out[index] = index + 1
+
+
+def test_a_cached_kernel_follows_an_edit_to_a_helper_in_another_file(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def run(constant, factor):
+        (tmp_path / "helper.py").write_text(HELPER.format(constant=constant, factor=factor))
+        return subprocess.check_output([sys.executable, tmp_path / "program.py"], env=environment, text=True).strip()
+
+    assert run(constant=2, factor=1) == "[2, 2]"
+    assert list((tmp_path / "cache").rglob("fill_*.nbc")) + list((tmp_path / "cache").rglob("*.fill_*.nbc"))
+    assert run(constant=2, factor=3) == "[6, 6]"
+
+
+def test_the_cache_key_covers_constants(monkeypatch):
+    from taxi_il.sim import rules, simulator
+
+    before = kernels.fingerprint(simulator.step_world)
+    monkeypatch.setattr(rules, "UNLIMITED", 7)
+    assert kernels.fingerprint(simulator.step_world) != before
+
+
+def test_a_kernel_compiles_when_the_cache_has_nowhere_to_write(monkeypatch):
+    def read_only(locator):
+        raise PermissionError("read-only file system")
+
+    monkeypatch.setattr(numba.core.caching._CacheLocator, "ensure_cache_path", read_only)
+    with pytest.raises(RuntimeError, match="cannot cache"):
+        numba.njit(cache=True)(count_up.py_func)
+    out = torch.zeros(3, dtype=torch.int64)
+    kernels.Kernel(count_up)(torch.device("cpu"), 3, out)
+    assert out.tolist() == [1, 2, 3]
+
+
+def test_threads_cover_every_world_once(monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    out = torch.zeros(20_001, dtype=torch.int64)
+    kernels.Kernel(count_up)(torch.device("cpu"), len(out), out)
+    assert torch.equal(out, torch.arange(1, len(out) + 1))
