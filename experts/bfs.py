@@ -6,16 +6,20 @@ import torch
 from torch import Tensor
 
 from experts.expert import Expert
-from experts.traffic import PLAN, keep_apart
+from experts.traffic import IDLE, PLAN, keep_apart, stay_action
 from taxi_il.envs.domains import taxi_domain_of
 from taxi_il.hardware import resolve_device
 from taxi_il.sim.kernels import Kernel, Records, compiled
 from taxi_il.sim.observe import read_world
 from taxi_il.sim.records import NOBODY, NOWHERE, UNLIMITED, Array, Rules, World
 from taxi_il.sim.rules import has_arrived, is_waiting, jobs_left
-from taxi_il.sim.stops import mark_way, open_stop, service_action, to_nearest_station, wait_action
+from taxi_il.sim.stops import mark_way, open_stop, service_action, to_nearest_station
 from taxi_il.sim.tables import Atlas
 from taxi_il.world.grid import UNREACHABLE
+
+_LOW_FUEL = 8
+"""A taxi that would reach its station with less than this has right of way over those that serve passengers."""
+_PATIENCE_AT_WORK = UNREACHABLE
 
 
 class BfsAgent(Expert):
@@ -36,8 +40,21 @@ class BfsAgent(Expert):
 
 
 @compiled
-def _would_jam(rules: Rules, world: World, taxi: int, boarding: int) -> bool:
-    """Whether, with `boarding` aboard, the drop-off order would come to need a seat that is not free."""
+def _is_claimed(rules: Rules, plans: Array, index: int, other_than: int) -> bool:
+    claims = 0
+    for taxi in range(rules.num_taxis):
+        claims += taxi != other_than and plans[taxi].passenger == index
+    return claims > 0
+
+
+@compiled
+def _would_jam(rules: Rules, world: World, taxi: int, plans: Array, boarding: int) -> bool:
+    """Whether, once `boarding` and the other taxis' claims are aboard, the drop-off order would lack a free seat."""
+    seats = 0
+    for other in range(rules.num_taxis):
+        seats += 0 if world.taxis[other].dead else rules.taxis[other].max_capacity
+    if not rules.has_dropoff_order or seats >= rules.num_passengers:
+        return False
     last_needed = 0  # the highest pickup rank that must have boarded by then
     for rank in range(1, rules.num_passengers + 1):
         due = NOBODY
@@ -50,29 +67,32 @@ def _would_jam(rules: Rules, world: World, taxi: int, boarding: int) -> bool:
         held = 0
         for index in range(rules.num_passengers):
             passenger = world.passengers[index]
-            boards_first = is_waiting(passenger) and 0 < rules.ranks[index].pickup < last_needed
-            held += rules.ranks[index].dropoff > rank and (
-                passenger.carrier == taxi or index == boarding or boards_first
-            )
-        if held >= rules.taxis[taxi].max_capacity:
+            if rules.ranks[index].dropoff > rank and not has_arrived(passenger):
+                boards = index == boarding or 0 < rules.ranks[index].pickup < last_needed
+                held += passenger.carrier != NOBODY or boards or _is_claimed(rules, plans, index, taxi)
+        if held >= seats:
             return True
     return False
 
 
 @compiled
-def _wanted_stop(rules: Rules, world: World, taxi: int, index: int) -> int:
+def _wanted_stop(rules: Rules, world: World, taxi: int, plans: Array, index: int) -> int:
     stop = open_stop(rules, world, taxi, index)
-    may_jam = rules.has_dropoff_order and rules.taxis[taxi].max_capacity != UNLIMITED
-    if may_jam and is_waiting(world.passengers[index]) and _would_jam(rules, world, taxi, index):
-        return NOWHERE
-    return stop
+    may_jam = rules.has_dropoff_order and stop != NOWHERE and is_waiting(world.passengers[index])
+    return NOWHERE if may_jam and _would_jam(rules, world, taxi, plans, index) else stop
 
 
 @compiled
-def _fuel_for(rules: Rules, taxi: int, moves: int) -> int:
-    """The fuel to drive that far and have some left. Wind and traffic make detours, so they get a reserve."""
+def _fuel_for(rules: Rules, taxi: int, moves: int, moves_from_station: int) -> int:
+    """The fuel to drive that far and have some left.
+
+    Wind and traffic make detours, so they get a reserve. It is at most half of what a full tank has to spare on the
+    same trip from the nearest station, or a small tank would never set out.
+    """
     own_rules = rules.taxis[taxi]
-    return moves + 1 + (moves // 2 + 4 if own_rules.is_stochastic or own_rules.can_collide else 0)
+    if not (own_rules.is_stochastic or own_rules.can_collide):
+        return moves + 1
+    return moves + 1 + min(moves // 2 + 4, max(own_rules.max_fuel - moves_from_station - 1, 0) // 2)
 
 
 @compiled
@@ -80,26 +100,29 @@ def _fuel_to_serve(rules: Rules, world: World, taxi: int, atlas: Atlas, origin: 
     """The fuel to serve a passenger from `origin`, and then reach a station unless that was the last job."""
     distances, stations = atlas.distances[world.variant], atlas.stations[world.variant, rules.taxis[taxi].station_kind]
     is_last = (rules.pickup_only or world.passengers[index].carrier == taxi) and jobs_left(rules, world) == 1
-    onward = 0 if is_last else 1 + to_nearest_station(distances, stations, stop)
-    return _fuel_for(rules, taxi, distances[stop, origin] + onward)
+    to_station = to_nearest_station(distances, stations, stop)
+    onward = 0 if is_last else 1 + to_station
+    return _fuel_for(rules, taxi, distances[stop, origin] + onward, to_station + onward)
 
 
 @compiled
-def _station_to_visit(rules: Rules, world: World, taxi: int, atlas: Atlas) -> int:
+def _station_to_visit(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array) -> int:
     """The station in range that best serves some stop, or else comes closest to one. `NOWHERE` if none is in range."""
     own, own_rules, distances = world.taxis[taxi], rules.taxis[taxi], atlas.distances[world.variant]
+    stations = atlas.stations[world.variant, own_rules.station_kind]
+    to_nearest = to_nearest_station(distances, stations, own.cell)
     chosen, least = NOWHERE, UNLIMITED
-    for station in atlas.stations[world.variant, own_rules.station_kind]:
+    for station in stations:
         if station == NOWHERE or distances[station, own.cell] >= own.fuel + int(own_rules.can_refuel_on_empty):
             continue
         way_there = distances[station, own.cell]
         cost = 4 * UNREACHABLE + way_there
         for index in range(rules.num_passengers):
-            stop = _wanted_stop(rules, world, taxi, index)
+            stop = _wanted_stop(rules, world, taxi, plans, index)
             if stop != NOWHERE:
                 serves = _fuel_to_serve(rules, world, taxi, atlas, station, index, stop) <= own_rules.max_fuel
                 cost = min(cost, distances[station, stop] + (way_there if serves else 2 * UNREACHABLE))
-        if _fuel_for(rules, taxi, way_there) > own.fuel:  # in range, but only by eating into the reserve
+        if _fuel_for(rules, taxi, way_there, to_nearest + way_there) > own.fuel:  # it would eat into the reserve
             cost = 5 * UNREACHABLE + way_there
         if cost < least:
             chosen, least = station, cost
@@ -110,12 +133,9 @@ def _station_to_visit(rules: Rules, world: World, taxi: int, atlas: Atlas) -> in
 def _cost(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array, index: int) -> int:
     """How far the taxi is from serving a passenger, or `UNREACHABLE` if it should not go."""
     own = world.taxis[taxi]
-    stop = _wanted_stop(rules, world, taxi, index)
-    if stop == NOWHERE:
+    stop = _wanted_stop(rules, world, taxi, plans, index)
+    if stop == NOWHERE or _is_claimed(rules, plans, index, taxi):
         return UNREACHABLE
-    for other in range(rules.num_taxis):
-        if other != taxi and plans[other].passenger == index:
-            return UNREACHABLE
     station = plans[taxi].station
     # Having just refuelled with nowhere better to go, the taxi can only try.
     can_gain = station != NOWHERE and not (station == own.cell and own.fuel == rules.taxis[taxi].max_fuel)
@@ -131,9 +151,10 @@ def _cost(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array, ind
 def _assign(rules: Rules, world: World, atlas: Atlas, plans: Array) -> None:
     """Pair taxis with passengers, the closest pair first."""
     for taxi in range(rules.num_taxis):
-        has_tank = rules.taxis[taxi].max_fuel != UNLIMITED
-        plans[taxi].station = _station_to_visit(rules, world, taxi, atlas) if has_tank else NOWHERE
         plans[taxi].passenger = NOBODY
+    for taxi in range(rules.num_taxis):
+        has_tank = rules.taxis[taxi].max_fuel != UNLIMITED
+        plans[taxi].station = _station_to_visit(rules, world, taxi, atlas, plans) if has_tank else NOWHERE
     for _ in range(rules.num_taxis):
         nearest_taxi, nearest_passenger, least = NOBODY, NOBODY, UNREACHABLE
         for taxi in range(rules.num_taxis):
@@ -148,22 +169,26 @@ def _assign(rules: Rules, world: World, atlas: Atlas, plans: Array) -> None:
 
 
 @compiled
-def _is_jammed(rules: Rules, world: World, taxi: int) -> bool:
-    """Whether the taxi's riders hold seats that the drop-off order needs, and may be put out to free them."""
-    return rules.has_dropoff_order and not rules.no_intermediate_dropoff and _would_jam(rules, world, taxi, NOBODY)
+def _is_jammed(rules: Rules, world: World, taxi: int, plans: Array) -> bool:
+    """Whether riders hold seats that the drop-off order needs, and this taxi may put some out to free them."""
+    can_unload = world.taxis[taxi].load > 0 and not rules.no_intermediate_dropoff
+    return can_unload and _would_jam(rules, world, taxi, plans, NOBODY)
 
 
 @compiled
 def _mark_best(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array, best: Array) -> None:
     own, plan, distances = world.taxis[taxi], plans[taxi], atlas.distances[world.variant]
-    plan.goal, plan.is_busy = own.cell, False
+    plan.goal, plan.patience = own.cell, IDLE
     if plan.passenger != NOBODY:
-        plan.goal, plan.is_busy = open_stop(rules, world, taxi, plan.passenger), True
+        plan.goal, plan.patience = open_stop(rules, world, taxi, plan.passenger), _PATIENCE_AT_WORK
+        # Seats were counted for the assigned passengers, so two taxis may not both swap theirs for one as near.
+        may_swap = rules.num_taxis == 1 or not rules.has_dropoff_order
         for index in range(rules.num_passengers):
-            if _cost(rules, world, taxi, atlas, plans, index) == distances[plan.goal, own.cell]:
+            is_as_near = may_swap and _cost(rules, world, taxi, atlas, plans, index) == distances[plan.goal, own.cell]
+            if index == plan.passenger or is_as_near:
                 action = service_action(rules, world, taxi, index)
                 mark_way(rules, world, taxi, distances, open_stop(rules, world, taxi, index), action, best)
-    elif not own.dead and own.load > 0 and _is_jammed(rules, world, taxi):
+    elif not own.dead and _is_jammed(rules, world, taxi, plans):
         last = NOBODY
         for index in range(rules.num_passengers):
             if world.passengers[index].carrier == taxi and (
@@ -173,12 +198,14 @@ def _mark_best(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array
         best[service_action(rules, world, taxi, last)] = True
     elif not own.dead and plan.station != NOWHERE:
         plan.goal = plan.station
-        plan.is_busy = own.fuel < rules.taxis[taxi].max_fuel and (
-            own.cell == plan.goal or own.fuel < rules.taxis[taxi].max_fuel - 2
-        )
+        used = rules.taxis[taxi].max_fuel - own.fuel
+        if used > (0 if own.cell == plan.goal else 2):
+            # The nearest goes first. Ranked by fuel, two taxis would push each other back in turn until both ran dry.
+            way = distances[plan.goal, own.cell]
+            plan.patience = way if own.fuel - way < _LOW_FUEL else _PATIENCE_AT_WORK + 1 + way
         mark_way(rules, world, taxi, distances, plan.goal, rules.taxis[taxi].refuel_action, best)
     else:
-        best[wait_action(rules, taxi)] = True
+        best[stay_action(rules, world, taxi)] = True
 
 
 @compiled

@@ -13,7 +13,7 @@ import numpy as np
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
 from taxi_il.sim.observe import read_world
 from taxi_il.sim.records import NOBODY, NOWHERE, UNLIMITED, Array, Kind, Rules, World
-from taxi_il.sim.rules import has_arrived, is_waiting
+from taxi_il.sim.rules import has_arrived, is_waiting, jobs_left
 from taxi_il.sim.stops import open_stop, service_action
 from taxi_il.sim.tables import Atlas
 from taxi_il.world.grid import UNREACHABLE
@@ -47,6 +47,15 @@ def _status_of(rules: Rules, world: World) -> int:
             _WAITING if is_waiting(passenger) else _ARRIVED if has_arrived(passenger) else _ABOARD
         )
     return status
+
+
+@compiled
+def _services_left(rules: Rules, world: World) -> int:
+    """The pickups and drop-offs still to be made."""
+    count = 0 if rules.pickup_only else jobs_left(rules, world)
+    for index in range(rules.num_passengers):
+        count += is_waiting(world.passengers[index])
+    return count
 
 
 @compiled
@@ -232,13 +241,13 @@ def rate_actions(
         for action in range(len(totals)):
             totals[action] = _expected_steps(rules, action, after)
     steps[index] = totals.min()
-    only_moves_are_best = True
     for action in range(len(totals)):
         is_best, is_move = totals[action] <= steps[index] + _TIE, rules.actions[0, action].kind == Kind.MOVE.value
         best[index, 0, action] = is_best and (own.engine_on or not is_move)
-        only_moves_are_best = only_moves_are_best and (is_move or not is_best)
-    if not own.engine_on and only_moves_are_best:
+    if not own.engine_on and steps[index] > _services_left(rules, world):
+        # There is driving to do, and starting the engine costs the same step at any time before it.
         best[index, 0, own_rules.engine_on_action] = True
+        steps[index] += 1
 
 
 SOLVE = Kernel(solve)

@@ -1,5 +1,6 @@
 """The exact optimum, and the tasks for which it is exact."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -122,9 +123,8 @@ def _obstacle_for_one(options: Options) -> str | None:
     redrawn = [name for chosen, chances in taxi.stochastic_actions.items() for name in (chosen, *chances)]
     if drops_anywhere and any(name.startswith("dropoff") for name in redrawn):
         return "stochastic_actions could drop a rider on the way; set no_intermediate_dropoff"
-    statuses, places, levels = table_shape(options)
-    if statuses * places * levels > MAX_TABLE_ENTRIES:
-        return f"it is too large: its table has {statuses * places * levels:.2g} entries, and the limit is {MAX_TABLE_ENTRIES:,}"
+    if (entries := math.prod(table_shape(options))) > MAX_TABLE_ENTRIES:
+        return f"it is too large: its table has {entries:.2g} entries, and the limit is {MAX_TABLE_ENTRIES:,}"
     return None
 
 

@@ -7,13 +7,30 @@ the one that wants in backs away and draws it out.
 
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import NOBODY, NOWHERE, NUM_MOVES, UNLIMITED, Array, Rules, World, record
-from taxi_il.sim.rules import is_obstacle
+from taxi_il.sim.rules import is_obstacle, next_to_board
 from taxi_il.sim.stops import wait_action
 from taxi_il.world.grid import UNREACHABLE
 
-PLAN = record("passenger station goal next_cell pusher tried", "is_busy")
-"""A taxi's notes for one step. `tried` has a bit for each move, and one for staying."""
+PLAN = record("passenger station goal patience next_cell pusher tried")
+"""A taxi's notes for one step. The least `patience` books first. `tried` has a bit for each move and for staying."""
+IDLE = UNLIMITED
+"""The patience of a taxi with nothing to do."""
 _STAY = NUM_MOVES
+
+
+@compiled
+def stay_action(rules: Rules, world: World, taxi: int) -> int:
+    """An action that keeps the taxi in place, if possible without giving away a seat that the drop-off order needs."""
+    own, action = world.taxis[taxi], wait_action(rules, taxi)
+    may_board = action == rules.taxis[taxi].pickup_action and rules.has_dropoff_order and not rules.pickup_only
+    if not may_board or next_to_board(rules, world, own.cell, NOBODY) == NOBODY:
+        return action
+    if own.load == 0 or rules.no_intermediate_dropoff:
+        return rules.taxis[taxi].dropoff_action
+    for move in range(NUM_MOVES):
+        if rules.cells[own.cell].neighbours[move] == own.cell:
+            return move
+    return action
 
 
 @compiled
@@ -41,13 +58,30 @@ def _is_free(rules: Rules, world: World, plans: Array, taxi: int, cell: int) -> 
 
 
 @compiled
-def _is_dead_end(rules: Rules, entrance: int, first: int) -> bool:
-    """Whether the way from `entrance` through `first` ends without passing a junction."""
+def _is_packed(rules: Rules, world: World, entrance: int, first: int) -> bool:
+    """Whether the way from `entrance` through `first` is a blind alley with a taxi on every cell."""
+    behind, here = entrance, first
+    for _ in range(rules.num_taxis):
+        if _occupant(rules, world, here, NOBODY) == NOBODY:
+            return False
+        exits, ahead = 0, NOWHERE
+        for cell in rules.cells[here].neighbours:
+            if cell != here and cell != behind:
+                exits, ahead = exits + 1, cell
+        if exits != 1:
+            return exits == 0
+        behind, here = here, ahead
+    return False
+
+
+@compiled
+def _is_dead_end(rules: Rules, world: World, entrance: int, first: int) -> bool:
+    """Whether the way from `entrance` through `first` ends without passing a side way that has room."""
     behind, here = entrance, first
     for _ in range(rules.num_free_cells):
         exits, ahead = 0, NOWHERE
         for cell in rules.cells[here].neighbours:
-            if cell != here and cell != behind:
+            if cell != here and cell != behind and not _is_packed(rules, world, here, cell):
                 exits, ahead = exits + 1, cell
         if exits != 1:
             return exits == 0
@@ -88,14 +122,13 @@ def _trapped_ahead(rules: Rules, world: World, distances: Array, plans: Array, l
         return NOBODY
     cell = _cell_after(rules, here, choice)
     ahead = _occupant(rules, world, cell, leader)
-    return (
-        ahead if ahead != NOBODY and plans[ahead].next_cell == NOWHERE and _is_dead_end(rules, here, cell) else NOBODY
-    )
+    can_follow = ahead != NOBODY and plans[ahead].next_cell == NOWHERE
+    return ahead if can_follow and _is_dead_end(rules, world, here, cell) else NOBODY
 
 
 @compiled
 def _book(rules: Rules, world: World, distances: Array, plans: Array, leader: int) -> None:
-    """Book the leader's next cell, and those of the taxis it pushes. A kernel has no recursion; `pusher` is the stack."""
+    """Book the leader's next cell, and those of the taxis it pushes. Kernels cannot recurse: `pusher` is a stack."""
     trapped = _trapped_ahead(rules, world, distances, plans, leader)
     taxi, plans[leader].pusher = leader, NOBODY
     while taxi != NOBODY:
@@ -116,6 +149,16 @@ def _book(rules: Rules, world: World, distances: Array, plans: Array, leader: in
 
 
 @compiled
+def _next_leader(rules: Rules, world: World, plans: Array) -> int:
+    leader = NOBODY
+    for taxi in range(rules.num_taxis):
+        is_due = plans[taxi].next_cell == NOWHERE and is_obstacle(rules, world, taxi)
+        if is_due and (leader == NOBODY or plans[taxi].patience < plans[leader].patience):
+            leader = taxi
+    return leader
+
+
+@compiled
 def _is_in_traffic(rules: Rules, world: World, distances: Array, taxi: int) -> bool:
     for other in range(rules.num_taxis):
         if (
@@ -132,18 +175,19 @@ def keep_apart(rules: Rules, world: World, distances: Array, plans: Array, best:
     """Narrow the best actions of taxis near one another to one each, which together are safe."""
     for taxi in range(rules.num_taxis):
         own, plan = world.taxis[taxi], plans[taxi]
-        stays = own.dead or not own.engine_on or (plan.is_busy and plan.goal == own.cell)
+        stays = own.dead or not own.engine_on or (plan.patience != IDLE and plan.goal == own.cell)
         plan.next_cell, plan.tried = own.cell if stays else NOWHERE, 0
-    for turn in range(2 * rules.num_taxis):
-        taxi = turn % rules.num_taxis
-        is_due = plans[taxi].is_busy or turn >= rules.num_taxis
-        if is_due and plans[taxi].next_cell == NOWHERE and is_obstacle(rules, world, taxi):
-            _book(rules, world, distances, plans, taxi)
+    leader = _next_leader(rules, world, plans)
+    while leader != NOBODY:
+        _book(rules, world, distances, plans, leader)
+        leader = _next_leader(rules, world, plans)
     for taxi in range(rules.num_taxis):
         own, plan = world.taxis[taxi], plans[taxi]
-        keeps_plan = own.dead or not own.engine_on or plan.next_cell == own.cell == plan.goal
+        is_parked = not own.engine_on and plan.patience == IDLE
+        keeps_plan = own.dead or (not is_parked and (not own.engine_on or plan.next_cell == own.cell == plan.goal))
         if not keeps_plan and is_obstacle(rules, world, taxi) and _is_in_traffic(rules, world, distances, taxi):
-            action = wait_action(rules, taxi)
+            # A parked taxi cannot be pushed aside until its engine runs.
+            action = rules.taxis[taxi].engine_on_action if is_parked else stay_action(rules, world, taxi)
             for move in range(NUM_MOVES):
                 if rules.cells[own.cell].neighbours[move] == plan.next_cell != own.cell:
                     action = move
