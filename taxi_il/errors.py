@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
+_IN_USERS_WORDS = {"tuple_type": "should be a list", "model_type": "should be a table of keys and values"}
+
 
 class InputError(ValueError):
     """A bad option, file or request. The commands print its message without a traceback."""
@@ -36,7 +38,8 @@ def explain(error: ValidationError) -> str:
     elif problem["type"] == "missing":
         what = "is missing"
     else:
-        what = f"{problem['msg'].replace('Input should', 'should')}, not {problem['input']!r:.60}"
+        expected = _IN_USERS_WORDS.get(problem["type"], problem["msg"].replace("Input should", "should"))
+        what = f"{expected}, not {problem['input']!r:.60}"
     return f"{where}: {what}" if where else what
 
 
@@ -62,7 +65,9 @@ def read_text(path: Path) -> str:
 
 def check_format_version(source: object, content: Mapping[str, Any], newest: int) -> None:
     version = content.get("format_version", newest)
-    if not isinstance(version, int) or not 1 <= version <= newest:
+    if type(version) is not int or version < 1:
+        raise InputError(f"{source} has format version {version!r}; it should be an integer from 1 to {newest}")
+    if version > newest:
         raise InputError(
             f"{source} has format version {version!r}, but this release reads up to {newest}; upgrade taxi-il"
         )

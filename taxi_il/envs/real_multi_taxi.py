@@ -17,6 +17,7 @@ from taxi_il.world.tasks import Task
 
 _RESET_OPTIONS = [name for name in KEYWORDS if name.startswith("distinct_") or name.endswith("_on_reset")]
 _OUTCOMES = {"OBJECTIVE": Outcome.SOLVED, "COLLISION": Outcome.COLLISION, "STUCK_WITHOUT_FUEL": Outcome.OUT_OF_FUEL}
+_DEATHS = {"DEAD", "COLLISION", "STUCK_WITHOUT_FUEL", "OUT_OF_TIME"}
 
 
 def import_multi_taxi() -> ModuleType:
@@ -99,4 +100,8 @@ class RealTaxiEnv(BaseParallelWrapper):
         self._events |= {event.name for own in info.values() for event in own["events"]}
         outcome = next((outcome for name, outcome in _OUTCOMES.items() if name in self._events), Outcome.OUT_OF_TIME)
         truncated = {agent: self._steps == self._step_limit and not ended for agent, ended in terminated.items()}
-        return obs, reward, terminated, truncated, {agent: own | {"outcome": outcome} for agent, own in info.items()}
+        for own in info.values():
+            # Its own flag comes a step late, so a learner would train on an action that did nothing.
+            own["dead"] = any(event.name in _DEATHS for event in own["events"])
+            own["outcome"] = outcome
+        return obs, reward, terminated, truncated, info

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from functools import cache
 from operator import index as as_index
 from typing import Any
 
@@ -18,6 +19,22 @@ from taxi_il.world.observations import observation_fields
 from taxi_il.world.options import Options
 from taxi_il.world.starts import Start
 from taxi_il.world.tasks import Task
+
+_SUCCESS_FLAGS = {
+    "move_success": {Event.MOVE},
+    "pickup_success": {Event.PICKUP, Event.BAD_PICKUP},
+    "dropoff_success": {Event.FINAL_DROPOFF, Event.INTERMEDIATE_DROPOFF, Event.BAD_DROPOFF},
+    "refuel_success": {Event.REFUEL, Event.BAD_REFUEL, Event.BAD_FUEL},
+}
+_FAILURES = {
+    Event.HIT_OBSTACLE,
+    Event.USE_ENGINE_WHILE_OFF,
+    Event.USE_ENGINE_WHILE_NO_FUEL,
+    Event.BAD_PICKUP,
+    Event.BAD_DROPOFF,
+    Event.BAD_REFUEL,
+    Event.BAD_FUEL,
+}
 
 
 class SingleWorld:
@@ -40,7 +57,7 @@ class SingleWorld:
         self._obs = [latest.obs.numpy()[0, taxi, : len(self.fields[taxi])] for taxi in taxis]
         self._terminated, self._truncated = latest.terminated.numpy()[0], latest.truncated.numpy()[0]
         self._ended = latest.ended.numpy()
-        self._taxis = records[["reward", "events", "performed", "dead"]]
+        self._taxis = records[["reward", "events", "performed"]]
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy must make its own views and kernel call."""
@@ -57,6 +74,8 @@ class SingleWorld:
         self.is_running, self._has_begun = saved["phase"]
 
     def seed(self, seed: int | None) -> None:
+        if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+            raise InputError(f"a seed must be an integer, 0 or more, not {seed!r}")
         self._simulator.seed(secrets.randbits(64) if seed is None else seed)
 
     def reset(self, seed: int | None, options: Mapping[str, Any] | None) -> None:
@@ -87,12 +106,12 @@ class SingleWorld:
         return self._obs[taxi].astype(np.int64)
 
     def result(self, taxi: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        reward, bits, performed, dead = self._taxis.item(taxi)
+        reward, bits, performed = self._taxis.item(taxi)
         events, names = events_in(bits), self.action_names[taxi]
         info = {
             "events": list(events),
-            "dead": dead,
-            "move_success": Event.MOVE in events and not any(event in _FAILED_MOVES for event in events),
+            "dead": Event.DEAD in events,
+            **_success_flag(bits),
             "desired_action": names[self._actions.item(taxi)],
             "performed_transition": names[performed if Event.STEP in events else self._actions.item(taxi)],
         }
@@ -106,4 +125,8 @@ class SingleWorld:
         return render(self.options, self._simulator.latest.obs[0].numpy(), self.render_mode)
 
 
-_FAILED_MOVES = frozenset({Event.HIT_OBSTACLE, Event.USE_ENGINE_WHILE_OFF, Event.USE_ENGINE_WHILE_NO_FUEL})
+@cache
+def _success_flag(bits: int) -> dict[str, bool]:
+    """Whether a step's move, pickup, drop-off or refuelling worked. Other actions have no flag."""
+    events = set(events_in(bits))
+    return {name: not events & _FAILURES for name, signs in _SUCCESS_FLAGS.items() if events & signs}

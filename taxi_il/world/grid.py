@@ -36,7 +36,7 @@ class Grid:
         for number, line in numbered:
             if '"' in line or "'" in line:
                 raise InputError(
-                    f"line {number} has quotes, as in Python source; keep the rows only, without quotes, commas or brackets"
+                    f"line {number} has quotes, as in Python source; keep just the rows: no quotes, commas or brackets"
                 )
         if len(numbered) < 3:
             raise InputError("a map needs a top border, at least one row and a bottom border")

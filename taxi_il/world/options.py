@@ -34,7 +34,7 @@ class TaxiOptions(Checked):
     specify_passenger_pickup: StrictBool = False
     specify_passenger_dropoff: StrictBool = False
     can_see_other_taxi_info: StrictBool = False
-    reward_table: dict[str, Number] = Field(default_factory=dict)
+    reward_table: dict[str, Annotated[Number, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]] = Field(default_factory=dict)
     stochastic_actions: dict[str, dict[str, Annotated[Number, Field(ge=0)]]] = Field(default_factory=dict)
     observation_type: str = "symbolic"
     field_of_view: StrictInt | None = None

@@ -5,10 +5,12 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from taxi_il.errors import validating
 from taxi_il.world.grid import MAX_CELLS, Grid
 from taxi_il.world.validation import Checked
 
 Side = Annotated[int, Field(ge=2, le=100, strict=True)]
+Seed = Annotated[int, Field(ge=0, strict=True)]
 MAX_CELL_PAIRS = MAX_CELLS**2
 """The maps of one task may need as large a distance table as the largest single map does."""
 
@@ -17,7 +19,7 @@ class RandomMaps(Checked):
     """A family of generated maps: how many, and the ranges of their sizes, ends included."""
 
     count: int = Field(256, ge=1, le=4096, strict=True)
-    seed: int = Field(0, ge=0, strict=True)
+    seed: Seed = 0
     heights: tuple[Side, Side] = (6, 11)
     widths: tuple[Side, Side] = (8, 18)
 
@@ -41,10 +43,18 @@ class RandomMaps(Checked):
         ]
 
 
+class _Request(Checked):
+    height: Side
+    width: Side
+    seed: Seed
+
+
 def random_map(height: int, width: int, seed: int) -> list[str]:
     """A map with walls, blocked cells and both kinds of station, in which every free cell reaches every other."""
     import networkx as nx
 
+    with validating():
+        _Request(height=height, width=width, seed=seed)
     rng = np.random.default_rng(seed)
     while True:
         symbols = np.where(rng.random((height, width)) < rng.uniform(0, 0.15), "X", " ")

@@ -76,8 +76,11 @@ class Task:
             family = None if random_maps is None else RandomMaps.model_validate(random_maps)
         if not isinstance(mix, list) or not all(isinstance(entry, dict) for entry in mix):
             raise InputError("mix: should be a list of tables of options, each under [[mix]]")
-        if any("num_taxis" in entry for entry in mix):
-            raise InputError("mix: num_taxis must be the same throughout, so set it at the top")
+        for key in ("num_taxis", "step_limit"):
+            if any(key in entry for entry in mix):
+                raise InputError(f"mix: {key} must be the same throughout, so set it at the top")
+        if family and family.count < len(mix):
+            raise InputError(f"random_maps: count is {family.count}, too few to give each of the mix's entries a map")
         options = Options.from_keywords(keywords)
         with validating("mix"):
             checked = [Options.from_keywords(options.keywords() | entry).keywords() for entry in mix]
@@ -113,8 +116,10 @@ def load_task(name_or_file: str | Path) -> Task:
     text = read_text(path)
     with validating(path):
         definition = tomllib.loads(text)
-        if isinstance(definition.get("domain_map"), str):
-            definition["domain_map"] = _map_or_file(definition["domain_map"], path.parent)
+        mix = definition.get("mix")
+        for table in (definition, *(mix if isinstance(mix, list) else ())):
+            if isinstance(table, dict) and isinstance(table.get("domain_map"), str):
+                table["domain_map"] = _map_or_file(table["domain_map"], path.parent)
         task = Task.from_definition(path.stem, definition)
         for options in task.variants:
             options.domain_map.check_connected()
