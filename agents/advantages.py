@@ -36,9 +36,9 @@ class AdvantageEstimator(nn.Module):
         if config.shape_rewards and not isinstance(agent.domain, TaxiDomain):
             raise InputError(f"shape_rewards is for taxi tasks, not {agent.domain.name}")
         self._agent, self._rollout, self._config, self._cluster = agent, rollout, config, cluster
-        self.return_moments = RunningMoments()
+        with agent.device:
+            self.return_moments = RunningMoments()
         self.register_buffer("discounted_returns", torch.zeros_like(rollout.rewards[0]))
-        self.to(agent.device)
 
     @torch.no_grad()
     def forward(self) -> tuple[Tensor, Tensor]:
@@ -62,7 +62,8 @@ class AdvantageEstimator(nn.Module):
         rollout = self._rollout
         rewards, truncated, going_on = rollout.rewards, rollout.truncated, ~rollout.ended[..., None]
         if not self._agent.domain.shares_reward:
-            return rewards, truncated, going_on & rollout.alive[1:] & ~(rollout.terminated | truncated)
+            going_on = going_on & rollout.alive[1:] & ~(rollout.terminated | truncated)
+            return rewards.where(rollout.alive[:-1], 0), truncated, going_on
         rewards, truncated, going_on = torch.broadcast_tensors(
             rewards.mean(-1, keepdim=True), truncated.any(-1, keepdim=True), going_on, rewards
         )[:3]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.model import ActorCritic, Architecture
-from taxi_il.envs.domains import Domain, described_domain, domain_of
+from taxi_il.envs.domains import Domain, TaxiDomain, described_domain, domain_of, taxi_domain_of
 from taxi_il.errors import InputError, validating
 from taxi_il.features.preprocessors import check_fit, make_preprocessor
 from taxi_il.hardware import resolve_device
@@ -24,12 +24,30 @@ class Agent(Policy):
     ) -> None:
         self.domain, self.codec, self.architecture, self.device = domain, domain.codec, architecture, device
         self.preprocess = make_preprocessor(domain, architecture.features, device)
-        # Always in evaluation mode: dropout or batch statistics would part PPO's stored log-probabilities from its new ones.
+        # Never in training mode: dropout or batch statistics would part PPO's stored log-probabilities from new ones.
         self.model = ActorCritic(architecture, domain, self.preprocess, network).to(device).eval()
+        if network is not None:
+            self._check_outputs()
 
     @torch.no_grad()
     def act(self, obs: Tensor) -> Tensor:
         return self.model.distribution(self.preprocess(obs.to(self.device))).mode().to(obs.device)
+
+    @torch.no_grad()
+    def _check_outputs(self) -> None:
+        """A user's actor with too few outputs would train without complaint, and never take the last actions."""
+        features = torch.zeros(2, *self.preprocess.shape, dtype=self.preprocess.dtype, device=self.device)
+        size = self.codec.action_space.size
+        try:
+            outputs = self.model.actor(features)
+            self.model.value(features[None])
+        except RuntimeError as error:
+            raise InputError(
+                f"the network must map {features.dtype} features shaped [samples, "
+                f"{', '.join(map(str, self.preprocess.shape))}] to {size} outputs and one value a sample: {error}"
+            ) from None
+        if outputs.shape != (2, size):
+            raise InputError(f"the network's actor gives {list(outputs.shape[1:])} outputs a sample, not [{size}]")
 
 
 def load_agent(
@@ -50,7 +68,8 @@ def load_agent(
                 if architecture.is_custom
                 else "it holds one of taxi-il's networks, so takes no `network`"
             )
-        domain = trained_on if env is None else domain_of(env)
+        read_domain = taxi_domain_of if isinstance(trained_on, TaxiDomain) else domain_of
+        domain = trained_on if env is None else read_domain(env)
         check_fit(trained_on, domain, architecture.features)
     agent = Agent(domain, architecture, resolve_device(device), network)
     try:

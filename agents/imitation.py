@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +10,7 @@ from agents.config import ImitationConfig
 from agents.learner import RolloutLearner
 from agents.model import Architecture
 from agents.optimizer import Optimizer, descend
-from buffers import ReplayBuffer
+from buffers.replay import ReplayBuffer, to_tensor
 from experts import BfsAgent
 from experts.expert import Expert
 from taxi_il.batch import BatchEnv
@@ -19,7 +18,7 @@ from taxi_il.envs.domains import domain_of
 from taxi_il.errors import InputError, validating
 from taxi_il.features.preprocessors import plainest_features
 from taxi_il.hardware import resolve_device
-from taxi_il.policy import Policy
+from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.cuda_graphs import graphed
 
@@ -62,29 +61,38 @@ class BCAgent(Agent):
 
     def learner_step(self, batch_obs: Any, expert_actions: Any) -> float:
         """One gradient step on observations from `map_preprocess` and the expert's actions. Returns the loss."""
-        features, labels = (
-            torch.as_tensor(batch if isinstance(batch, Tensor) else np.array(batch))
-            for batch in (batch_obs, expert_actions)
-        )
-        if features.shape[1:] != self.preprocess.shape:
+        features, shape = to_tensor(batch_obs), self.preprocess.shape
+        if features.shape[1:] != shape or not len(features):
             raise InputError(
-                f"batch_obs should be shaped [batch, {', '.join(map(str, self.preprocess.shape))}], not {list(features.shape)}; "
+                f"batch_obs should be shaped [batch, {', '.join(map(str, shape))}], not {list(features.shape)}; "
                 f"pass each observation through map_preprocess(env, obs, {self.architecture.features!r})"
             )
-        space = self.codec.action_space
-        if space.continuous:
-            labels = labels.float().reshape(len(features), -1)
-        elif labels.dtype != torch.bool:
-            labels = self.codec.from_env(labels.long().reshape(len(features)))
-            if not 0 <= labels.min() <= labels.max() < space.size:
-                raise InputError(f"expert_actions holds an action outside the environment's {space.size}")
+        labels = self._labels(to_tensor(expert_actions), len(features))
         return float(self._cloning.step(features.to(self.device, self.preprocess.dtype), labels.to(self.device)))
+
+    def _labels(self, actions: Tensor, count: int) -> Tensor:
+        space = self.codec.action_space
+        if actions.dtype == torch.bool and actions.shape == (count, space.size) and not space.continuous:
+            if not actions.any(-1).all():
+                raise InputError("expert_actions has a row that flags no action")
+            return actions
+        if actions.numel() != count * (space.size if space.continuous else 1):
+            raise InputError(f"expert_actions is shaped {list(actions.shape)}, but batch_obs has {count} observations")
+        if space.continuous:
+            return actions.float().reshape(count, -1)
+        labels = self.codec.from_env(actions.long().reshape(count))
+        if (actions != actions.long()).any() or not 0 <= labels.min() <= labels.max() < space.size:
+            raise InputError(f"expert_actions holds an action outside the environment's {space.size}")
+        return labels
 
 
 class ImitationLearner(RolloutLearner):
     """Each iteration drives the worlds, stores the expert's label for every state visited, and trains on the buffer."""
 
     def __init__(self, agent: Agent, env: BatchEnv, expert: Policy, config: ImitationConfig, cluster: Cluster) -> None:
+        if not expert.codec.is_like(agent.codec):
+            # As with `BfsAgent` on a wrapped taxi environment: it must be handed the environment's own observations.
+            expert = FunctionPolicy(agent.codec, expert)
         super().__init__(agent, env, config, cluster, plans_on_host=not isinstance(expert, BfsAgent))
         self._expert, self._config = expert, config
         cloning = Cloning(agent, config.learning_rate, config.clip_grad_norm, cluster)

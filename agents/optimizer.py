@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from taxi_il.errors import InputError
 from taxi_il.training.cluster import Cluster
 
 
@@ -16,6 +17,8 @@ class Optimizer:
         self, parameters: Iterable[nn.Parameter], learning_rate: float, clip_grad_norm: float, cluster: Cluster
     ) -> None:
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        if not self.parameters:
+            raise InputError("the network's `actor` and `critic` each need trainable parameters of their own")
         self._clip_grad_norm, self._cluster, self._learning_rate = clip_grad_norm, cluster, learning_rate
         self._weights = nn.utils.parameters_to_vector(self.parameters).detach()
         nn.utils.vector_to_parameters(self._weights, self.parameters)

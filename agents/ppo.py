@@ -53,9 +53,8 @@ class PpoLearner(RolloutLearner):
         )
 
         # However short the run, at least half of it trains the policy.
-        update = (
-            self._update_critic if iteration < min(config.critic_warmup, num_iterations // 2) else self._update_both
-        )
+        warms_up = iteration < min(config.critic_warmup, num_iterations // 2)
+        update = self._update_critic if warms_up else self._update_both
         for _ in range(config.n_epochs):
             minibatches = self._shuffled_minibatches()
             totals = torch.zeros(len(_METRICS), device=self.agent.device)
@@ -65,8 +64,10 @@ class PpoLearner(RolloutLearner):
             if config.target_kl and metrics["approx_kl"] > config.target_kl:
                 break
 
-        # Only now, or the policy would change between the rollout and its first update.
-        self.model.observe(self.rollout.features[:-1], alive, self.cluster)
+        # Only now, or the policy would change between the rollout and its first update. New statistics would also
+        # change a clone, which the warm-up must leave alone.
+        if not (warms_up and isinstance(config, FinetuneConfig)):
+            self.model.observe(self.rollout.features[:-1], alive, self.cluster)
         unexplained = variance / self._mean_and_variance(self.returns, alive)[1].clamp(min=1e-8)
         return metrics | {"explained_variance": 1 - float(unexplained)}
 

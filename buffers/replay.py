@@ -11,6 +11,18 @@ from taxi_il.errors import InputError
 from taxi_il.hardware import check_memory
 
 
+def to_tensor(numbers: Any) -> Tensor:
+    """A number, an array, a tensor or a list of these, from a user's own loop."""
+    if isinstance(numbers, Tensor):
+        return numbers.detach()
+    try:
+        return torch.from_numpy(np.array(numbers))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"expected numbers of one shape, not {numbers!r:.60}; with several agents, give each one's separately"
+        ) from None
+
+
 class ReplayBuffer:
     """Keeps the latest `capacity` pairs of features and expert's label. It allocates at the first push."""
 
@@ -26,7 +38,7 @@ class ReplayBuffer:
 
     def push(self, pair: Sequence[Any]) -> None:
         """Copy in one `(learning_obs, expert_action)`."""
-        self.extend(*(torch.as_tensor(item if isinstance(item, Tensor) else np.array(item))[None] for item in pair))
+        self.extend(*(to_tensor(item)[None] for item in pair))
 
     def extend(self, *columns: Tensor) -> None:
         """Copy in many pairs: a batch of features and a batch of labels."""
@@ -35,6 +47,9 @@ class ReplayBuffer:
         shapes, expected = ([list(column.shape[1:]) for column in group] for group in (columns, self._columns))
         if shapes != expected:
             raise InputError(f"the buffer holds pairs shaped {expected}, not {shapes}")
+        for store, column in zip(self._columns, columns, strict=True):
+            if not torch.can_cast(column.dtype, store.dtype):
+                raise InputError(f"the buffer holds {store.dtype}, like its first pair, so cannot take {column.dtype}")
         count = len(columns[0])
         kept = min(count, self.capacity)
         places = torch.arange(self._pushed + count - kept, self._pushed + count, device=self.device) % self.capacity

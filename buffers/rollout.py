@@ -28,6 +28,8 @@ class Rollout:
             return torch.zeros(steps, envs, agents, *shape, dtype=dtype, device=device)
 
         self.horizon, self._preprocess = horizon, preprocess
+        # An outside agent that has gone leaves NaN behind, which a weight of zero would not keep out of the loss.
+        self._may_hold_nan = agents > 1 and like.obs.is_floating_point()
         self.obs = rows(horizon + 1, entries, dtype=like.obs.dtype)
         self.features = rows(horizon + 1, *preprocess.shape, dtype=preprocess.dtype)
         self.alive = rows(horizon + 1, dtype=torch.bool)
@@ -43,7 +45,10 @@ class Rollout:
     def record_state(self, time: int, latest: Step) -> Tensor:
         """Returns the features."""
         self.obs[time], self.alive[time] = latest.obs, latest.alive
-        return self.features[time].copy_(self._preprocess(self.obs[time]))
+        features = self.features[time].copy_(self._preprocess(self.obs[time]))
+        if self._may_hold_nan:
+            features.masked_fill_(~self.alive[time, ..., None], 0)
+        return features
 
     def record_step(self, time: int, step: Step) -> None:
         self.rewards[time], self.final_obs[time], self.ended[time] = step.reward, step.final_obs, step.ended

@@ -37,7 +37,7 @@ class RandomPolicy(Policy):
 
     def act(self, obs: Tensor) -> Tensor:
         space = self.codec.action_space
-        noise = torch.randn(*obs.shape[:2], space.size, generator=self._generator).to(obs.device)
+        noise = torch.randn(*obs.shape[:2], space.size, generator=self._generator, device="cpu").to(obs.device)
         if space.continuous:
             return noise
         masks = self.codec.action_masks(obs)
@@ -60,9 +60,25 @@ class FunctionPolicy(Policy):
         for env, rows in enumerate(obs.cpu().numpy()):
             answer = self._function(codec.decode(rows))
             by_name = answer if codec.speaks_dicts else {codec.agents[0]: answer}
+            if not isinstance(by_name, Mapping) or not any(name in by_name for name in codec.agents):
+                raise self._refusal(answer, f"a dict of actions keyed by {', '.join(map(str, codec.agents))}")
             for agent, name in enumerate(codec.agents):
                 if name in by_name:
-                    actions[env, agent] = codec.from_env(by_name[name])
-        if not space.continuous and not 0 <= actions.min() <= actions.max() < space.size:
-            raise InputError(f"{self._function!r} returned an action outside the environment's {space.size}")
+                    actions[env, agent] = self._read(by_name[name])
         return torch.from_numpy(actions).to(obs.device)
+
+    def _read(self, action: Any) -> Any:
+        space, numbers = self.codec.action_space, np.ravel(action)
+        if space.continuous:
+            if len(numbers) == space.size and numbers.dtype.kind in "iuf":
+                return numbers
+            raise self._refusal(action, f"an action of {space.size} numbers")
+        if len(numbers) == 1 and numbers.dtype.kind in "biu":
+            index = self.codec.from_env(int(numbers[0]))
+            if 0 <= index < space.size:
+                return index
+        raise self._refusal(action, f"one of the environment's {space.size} actions")
+
+    def _refusal(self, answer: Any, expected: str) -> InputError:
+        name = getattr(self._function, "__name__", type(self._function).__name__)
+        return InputError(f"{name} returned {answer!r:.80}, not {expected}")

@@ -23,7 +23,7 @@ class Codec(ABC):
     action_space: ActionSpace
     observation_size: int
     dtype: torch.dtype
-    absent: int = 0
+    absent: float
     """Fills the row of an agent that has no observation."""
 
     @abstractmethod
@@ -31,6 +31,9 @@ class Codec(ABC):
 
     @abstractmethod
     def decode_one(self, agent: int, row: np.ndarray) -> Any: ...
+
+    @abstractmethod
+    def is_absent(self, row: np.ndarray) -> bool: ...
 
     def to_env(self, action: np.ndarray) -> Any:
         return int(action)
@@ -45,14 +48,21 @@ class Codec(ABC):
     def uses_dicts(self, obs: Any) -> bool:
         return self.speaks_dicts
 
+    def is_like(self, other: "Codec") -> bool:
+        """Whether the two lay out rows alike."""
+        own, theirs = ((type(codec), codec.observation_size, codec.action_space) for codec in (self, other))
+        return own == theirs
+
     def encode(self, obs: Any, info: Mapping[str, Any] | None = None) -> np.ndarray:
         """[agents, entries]"""
-        rows = torch.full((len(self.agents), self.observation_size), self.absent, dtype=self.dtype).numpy()
+        rows = torch.full(
+            (len(self.agents), self.observation_size), self.absent, dtype=self.dtype, device="cpu"
+        ).numpy()
         info = info or {}
         if not self.uses_dicts(obs):
             obs, info = {self.agents[0]: obs}, {self.agents[0]: info}
         if not isinstance(obs, Mapping) or not any(name in obs for name in self.agents):
-            raise InputError(f"expected a dict of observations keyed by {', '.join(self.agents)}")
+            raise InputError(f"expected a dict of observations keyed by {', '.join(map(str, self.agents))}")
         for agent, name in enumerate(self.agents):
             if name in obs:
                 row = self.encode_one(agent, obs[name], info.get(name, {}))
@@ -61,8 +71,14 @@ class Codec(ABC):
         return rows
 
     def decode(self, rows: np.ndarray) -> Any:
-        observations = {name: self.decode_one(agent, rows[agent]) for agent, name in enumerate(self.agents)}
-        return observations if self.speaks_dicts else observations[self.agents[0]]
+        """What the environment gave. Like it, a dict leaves out the agents that have gone."""
+        if not self.speaks_dicts:
+            return self.decode_one(0, rows[0])
+        return {
+            name: self.decode_one(agent, row)
+            for agent, (name, row) in enumerate(zip(self.agents, rows, strict=True))
+            if not self.is_absent(row)
+        }
 
 
 class TaxiCodec(Codec):
@@ -77,7 +93,8 @@ class TaxiCodec(Codec):
         self._has_variants = len(task.variants) > 1
         taxis = range(options.num_taxis)
         self._sizes = [np.array(list(observation_fields(options, taxi).values())) for taxi in taxis]
-        self._num_actions = torch.tensor([len(options.action_names(taxi)) for taxi in taxis])
+        masks = np.array([np.arange(self.action_space.size) < len(options.action_names(taxi)) for taxi in taxis])
+        self._masks = None if self._has_variants or masks.all() else torch.from_numpy(masks)
 
     def uses_dicts(self, obs: Any) -> bool:
         return self.speaks_dicts or isinstance(obs, Mapping)
@@ -88,15 +105,20 @@ class TaxiCodec(Codec):
         row, sizes = np.asarray(obs), self._sizes[agent]
         if row.shape != sizes.shape or not ((row >= 0) & (row < sizes)).all():
             raise InputError(
-                f"the observation {row.tolist()} does not fit this task, whose {len(sizes)} entries are below {sizes.tolist()}"
+                f"the observation {row.tolist()} does not fit this task, "
+                f"whose {len(sizes)} entries are below {sizes.tolist()}"
             )
         return row
 
     def decode_one(self, agent: int, row: np.ndarray) -> Any:
         return (row if self._has_variants else row[: len(self._sizes[agent])]).astype(np.int64)
 
+    def is_absent(self, row: np.ndarray) -> bool:
+        return bool(row[0] == ABSENT)
+
     def action_masks(self, obs: torch.Tensor) -> torch.Tensor | None:
-        if self._has_variants or bool((self._num_actions == self.action_space.size).all()):
+        if self._masks is None:
             return None
-        masks = torch.arange(self.action_space.size) < self._num_actions[:, None]
-        return masks.to(obs.device).expand(len(obs), -1, -1)
+        # Kept where it was last needed, since a CUDA graph cannot copy from the host.
+        self._masks = self._masks.to(obs.device)
+        return self._masks.expand(len(obs), -1, -1)

@@ -1,5 +1,8 @@
 """A domain is somewhere to train and play: a taxi task on some backend, or an outside environment."""
 
+import copy
+import pickle
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -15,9 +18,9 @@ from pettingzoo import ParallelEnv
 
 from taxi_il.batch import BatchEnv
 from taxi_il.envs.codecs import Codec, TaxiCodec
-from taxi_il.envs.host_batch import HostBatch, mask_method
+from taxi_il.envs.host_batch import HostBatch, check_kind, is_parallel, mask_method
 from taxi_il.envs.real_multi_taxi import RealTaxiEnv, import_multi_taxi, is_real_multi_taxi, options_of_real
-from taxi_il.envs.spaces import SpaceCodec, find_mask
+from taxi_il.envs.spaces import MASK_KEY, SpaceCodec, find_mask
 from taxi_il.envs.worker_batch import WorkerBatch
 from taxi_il.errors import InputError
 from taxi_il.hardware import check_memory, resolve_device
@@ -31,6 +34,18 @@ from taxi_il.world.tasks import Task, load_task
 
 CPU = torch.device("cpu")
 MAX_HOST_ENVS = 4096
+_NEUTRAL_WRAPPERS = {
+    "AssertOutOfBoundsParallelWrapper",
+    "AssertOutOfBoundsWrapper",
+    "OrderEnforcing",
+    "OrderEnforcingParallelWrapper",
+    "OrderEnforcingWrapper",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "SingleTaxiWrapper",
+    "parallel_to_aec_wrapper",
+}
+"""Those of Gymnasium, PettingZoo and multi-taxi that leave a task as it is."""
 
 
 class Domain(ABC):
@@ -116,7 +131,7 @@ class OutsideDomain(Domain):
         self.name, self.factory, self.workers = name, factory, workers
         if codec is None:
             with closing(factory()) as env:
-                codec = space_codec(env)
+                codec = space_codec(env, may_reset=True)
         self.codec = codec
 
     @classmethod
@@ -150,26 +165,42 @@ def make_env(env_id: str, **keywords: Any) -> Any:
             if name == "parallel_env"
             else gymnasium.make(env_id, **keywords)
         )
-    except (gymnasium.error.Error, ImportError, AttributeError, ValueError) as error:
+    except (gymnasium.error.Error, ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"cannot make the environment {env_id!r}: {error}") from None
 
 
 def domain_of(source: Any) -> Domain:
-    """The domain of an environment (ours, multi-taxi's or any other), a task, or a task's name or file."""
+    """The domain of an environment (ours, multi-taxi's or any other), a task, or a task's name or file.
+
+    A taxi environment inside a wrapper that may change it counts as an outside one, since the simulator cannot run
+    the wrapper.
+    """
     if isinstance(source, Domain):
         return source
     if isinstance(source, Task | str | Path):
         return TaxiDomain(source if isinstance(source, Task) else load_task(source))
     if not hasattr(source, "unwrapped"):
         raise InputError(f"expected an environment or a task's name, not {source!r}")
+    name = type(source.unwrapped).__name__
     options = options_of_real(source) if is_real_multi_taxi(source) else getattr(source.unwrapped, "options", None)
     if isinstance(options, Options):
-        return TaxiDomain(Task("env", options))
-    return OutsideDomain(type(source.unwrapped).__name__, lambda: source, codec=space_codec(source))
+        layer = source
+        while layer is not source.unwrapped:
+            if isinstance(layer, gymnasium.wrappers.TimeLimit):
+                limit = min(layer._max_episode_steps, options.step_limit or layer._max_episode_steps)
+                options = Options.from_keywords(options.keywords() | {"step_limit": limit})
+            elif type(layer).__name__ not in _NEUTRAL_WRAPPERS:
+                name = f"{type(layer).__name__}({name})"
+                break
+            layer = layer.env
+        else:
+            return TaxiDomain(Task("env", options))
+    return OutsideDomain(name, lambda: source, codec=space_codec(source))
 
 
 def taxi_domain_of(source: Any) -> TaxiDomain:
-    domain = domain_of(source)
+    """Looks through any wrappers, for a policy that only reads the task's own observations."""
+    domain = domain_of(getattr(source, "unwrapped", source))
     if not isinstance(domain, TaxiDomain):
         raise InputError(f"{domain.name} is not a taxi environment")
     return domain
@@ -183,21 +214,47 @@ def described_domain(description: Mapping[str, Any]) -> Domain:
     return OutsideDomain(env_id, partial(make_env, env_id), codec=SpaceCodec(description["spaces"]))
 
 
-def space_codec(env: Any) -> SpaceCodec:
-    """Resets `env`, since only that shows whether it masks actions."""
-    if isinstance(env, gymnasium.Env):
-        codec = partial(SpaceCodec.of, env.observation_space, env.action_space, None)
-        codec(False)
-        return codec(find_mask(*env.reset()) is not None or mask_method(env) is not None)
-    if not isinstance(env, ParallelEnv):
-        raise InputError(f"{env!r} is neither a Gymnasium environment nor a PettingZoo parallel environment")
+def space_codec(env: Any, may_reset: bool = False) -> SpaceCodec:
+    """Only a reset shows a mask that comes in `info`. Without `may_reset`, a copy takes that reset."""
+    check_kind(env)
+    observations, actions, agents = (
+        _shared_spaces(env) if is_parallel(env) else (env.observation_space, env.action_space, None)
+    )
+    unmasked = SpaceCodec.of(observations, actions, agents, masked=False)
+    if unmasked.action_space.continuous:
+        return unmasked
+    masked = (
+        (isinstance(observations, gymnasium.spaces.Dict) and MASK_KEY in observations.spaces)
+        or mask_method(env) is not None
+        or _resets_with_mask(env if may_reset else _stand_in(env))
+    )
+    return SpaceCodec.of(observations, actions, agents, masked)
+
+
+def _shared_spaces(env: ParallelEnv) -> tuple[gymnasium.Space, gymnasium.Space, list[str]]:
     first, *others = agents = list(env.possible_agents)
     shared = env.observation_space(first), env.action_space(first)
     for agent in others:
         if (own := (env.observation_space(agent), env.action_space(agent))) != shared:
             raise InputError(f"one shared policy needs shared spaces, but {first} has {shared} and {agent} has {own}")
+    return *shared, agents
+
+
+def _resets_with_mask(env: Any) -> bool:
     obs, info = env.reset()
-    return SpaceCodec.of(*shared, agents, any(find_mask(obs[agent], info.get(agent, {})) is not None for agent in obs))
+    if is_parallel(env):
+        return any(find_mask(obs[agent], info.get(agent, {})) is not None for agent in obs)
+    return find_mask(obs, info) is not None
+
+
+def _stand_in(env: Any) -> Any:
+    """A copy to reset, since a user's own environment may be seeded, or in the middle of an episode."""
+    try:
+        return copy.deepcopy(env)
+    except (TypeError, ValueError, RuntimeError, pickle.PicklingError):
+        name = type(env.unwrapped).__name__
+        warnings.warn(f"{name} cannot be copied, so it is itself reset to see whether it masks actions", stacklevel=2)
+        return env
 
 
 def _env_seeds(seed: int, worlds: range) -> list[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 import torch
 from pettingzoo import ParallelEnv
@@ -11,6 +12,7 @@ from torch import Tensor
 from taxi_il.batch import Step
 from taxi_il.envs.codecs import Codec
 from taxi_il.envs.spaces import MASK_KEY
+from taxi_il.errors import InputError
 from taxi_il.world.events import Outcome
 
 
@@ -25,14 +27,19 @@ class HostBatch:
     ) -> None:
         self.envs = [factory() for factory in factories]
         self.num_envs = len(self.envs)
+        check_kind(self.envs[0])
+        if len({id(env.unwrapped) for env in self.envs}) < self.num_envs:
+            raise InputError("make_env returned the same environment twice; it should make a new one at each call")
         self._seeds, self._codec, self._restarts = seeds, codec, restarts
         self._resets = 0
         self.latest = Step.zeros(
             (self.num_envs, len(codec.agents), codec.observation_size), codec.dtype, torch.device("cpu")
         )
-        self.arrays: Any = Step(*(tensor.numpy() for tensor in self.latest))  # type: ignore[misc]
-        self._is_parallel = isinstance(self.envs[0], ParallelEnv)
+        self.arrays: Any = Step._make(tensor.numpy() for tensor in self.latest)
+        self._is_parallel = is_parallel(self.envs[0])
         self._mask_methods = [mask_method(env) for env in self.envs]
+        self._no_mask = {MASK_KEY: np.ones(codec.action_space.size)}
+        """For an agent's last step, where nobody acts and so many environments give no mask."""
         self._present: list[list[str]] = [[] for _ in self.envs]
         """Who is still in each parallel environment's episode."""
 
@@ -86,7 +93,8 @@ class HostBatch:
         self.arrays.obs[index, 0] = self._codec.encode_one(0, obs, info)
 
     def _observe_parallel(self, index: int, obs: dict[str, Any], info: dict[str, Any]) -> None:
-        self.arrays.obs[index] = self._codec.encode(obs, info) if obs else self._codec.absent
+        gone = {name: self._no_mask | info.get(name, {}) for name in obs if name not in self._present[index]}
+        self.arrays.obs[index] = self._codec.encode(obs, info | gone) if obs else self._codec.absent
         # A dead taxi stays in multi-taxi's episode, but its actions do nothing.
         self.arrays.alive[index] = [
             name in self._present[index] and not info.get(name, {}).get("dead", False) for name in self._codec.agents
@@ -100,8 +108,9 @@ class HostBatch:
             terminated,
             truncated and not terminated,
         )
-        self._observe_single(index, obs, info)
-        return terminated or truncated, info
+        ended = terminated or truncated
+        self._observe_single(index, obs, self._no_mask | info if ended else info)
+        return ended, info
 
     def _step_parallel(self, index: int, actions: np.ndarray) -> tuple[bool, dict[str, Any]]:
         out, env, names = self.arrays, self.envs[index], self._codec.agents
@@ -116,7 +125,19 @@ class HostBatch:
         return not self._present[index], next(iter(info.values()), {})
 
 
+def check_kind(env: Any) -> None:
+    if not isinstance(env, gymnasium.Env | ParallelEnv):
+        raise InputError(
+            f"{type(env).__name__} is neither a Gymnasium environment nor a PettingZoo parallel environment"
+        )
+
+
+def is_parallel(env: Any) -> bool:
+    """multi-taxi's `gym_env` inherits from both kinds, and speaks Gymnasium."""
+    return isinstance(env, ParallelEnv) and not isinstance(env, gymnasium.Env)
+
+
 def mask_method(env: Any) -> Callable[[], Any] | None:
     """The `action_masks()` method by which some Gymnasium environments give their mask."""
-    has_method = not isinstance(env, ParallelEnv) and env.has_wrapper_attr("action_masks")
+    has_method = not is_parallel(env) and env.has_wrapper_attr("action_masks")
     return env.get_wrapper_attr("action_masks") if has_method else None

@@ -19,6 +19,7 @@ class SpaceCodec(Codec):
     """Observations flattened, discrete parts one-hot, followed by the action mask if there is one."""
 
     dtype = torch.float32
+    absent = np.nan
 
     def __init__(self, description: Mapping[str, Any]) -> None:
         self.description = description
@@ -42,11 +43,8 @@ class SpaceCodec(Codec):
             raise InputError(f"the action space {actions} is not supported; use Discrete, or a Box of floats")
         action_description = _describe(actions)
         if isinstance(actions, spaces.Box):
-            # JSON has no infinity, and the largest float32 clips no differently.
-            bounds = {"low": actions.low, "high": actions.high}
-            action_description |= {
-                name: np.nan_to_num(bound.astype(np.float32)).tolist() for name, bound in bounds.items()
-            }
+            # JSON has no infinity, and the largest float clips no differently.
+            action_description |= {name: np.nan_to_num(getattr(actions, name)).tolist() for name in ("low", "high")}
         return cls(
             {
                 "observations": _describe(observations),
@@ -57,7 +55,10 @@ class SpaceCodec(Codec):
         )
 
     def encode_one(self, agent: int, obs: Any, info: Mapping[str, Any]) -> np.ndarray:
-        row = np.asarray(spaces.flatten(self._observations, obs))
+        try:
+            row = np.asarray(spaces.flatten(self._observations, obs))
+        except (LookupError, TypeError, ValueError):
+            raise InputError(f"the observation {obs!r:.80} does not fit this environment's space") from None
         if len(row) != self._flat_size:
             raise InputError(f"the observation has {len(row)} entries, but this environment's have {self._flat_size}")
         if not self.masked:
@@ -67,19 +68,24 @@ class SpaceCodec(Codec):
             raise InputError(
                 f"this environment masks actions; call agent(obs, info), with the mask as info[{MASK_KEY!r}]"
             )
+        if np.shape(mask) != (self.action_space.size,):
+            raise InputError(f"an action mask should hold {self.action_space.size} flags, not {mask!r:.80}")
         return np.concatenate([row, mask])
 
     def decode_one(self, agent: int, row: np.ndarray) -> Any:
         return spaces.unflatten(self._observations, row[: self._flat_size].copy())
 
+    def is_absent(self, row: np.ndarray) -> bool:
+        return bool(np.isnan(row).all())
+
     def to_env(self, action: np.ndarray) -> Any:
         space = self._actions
         if self.action_space.continuous:
-            return np.minimum(np.maximum(action.reshape(space.shape), space.low), space.high)
+            return np.asarray(np.minimum(np.maximum(action.reshape(space.shape), space.low), space.high), space.dtype)
         return int(action) + int(space.start)
 
     def from_env(self, action: Any) -> Any:
-        return np.ravel(action) if self.action_space.continuous else action - int(self._actions.start)
+        return action if self.action_space.continuous else action - int(self._actions.start)
 
     def action_masks(self, obs: torch.Tensor) -> torch.Tensor | None:
         return obs[..., self._flat_size :] > 0 if self.masked else None

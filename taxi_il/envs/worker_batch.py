@@ -1,9 +1,11 @@
 """A `BatchEnv` whose environments are shared out among worker processes."""
 
+import atexit
 import multiprocessing
 import signal
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -34,13 +36,15 @@ class WorkerBatch:
         context = multiprocessing.get_context("spawn")
         for share in self._shares:
             ours, theirs = context.Pipe()
-            build = CloudpickleWrapper(lambda share=share: HostBatch(factories[share], seeds[share], codec))  # type: ignore[misc]
-            process = context.Process(target=_serve, args=(theirs, build), daemon=True)
+            build: Any = partial(HostBatch, factories[share], seeds[share], codec)
+            process = context.Process(target=_serve, args=(theirs, CloudpickleWrapper(build)), daemon=True)
             process.start()
             theirs.close()
             self._pipes.append(ours)
             self._processes.append(process)
         self._state: dict[str, Any] = {}
+        # Python would otherwise wait for ever at exit, for workers that ignore its SIGTERM.
+        atexit.register(self.close)
 
     def reset(self) -> Tensor:
         return self._ask("reset", [None] * len(self._pipes)).obs
@@ -56,9 +60,12 @@ class WorkerBatch:
         self._ask("load", [state] * len(self._pipes))
 
     def close(self) -> None:
-        for pipe, process in zip(self._pipes, self._processes, strict=True):
+        atexit.unregister(self.close)
+        for pipe in self._pipes:
             pipe.close()
+        for process in self._processes:
             process.join(timeout=5)
+            process.kill()
 
     def _ask(self, request: str, arguments: list[Any]) -> Step:
         try:

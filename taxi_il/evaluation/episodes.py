@@ -11,7 +11,7 @@ from torch import Tensor
 
 from taxi_il.batch import BatchEnv, Step
 from taxi_il.envs.domains import CPU, Domain, domain_of
-from taxi_il.envs.host_batch import HostBatch
+from taxi_il.envs.host_batch import HostBatch, is_parallel
 from taxi_il.errors import InputError
 from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.world.events import Outcome
@@ -82,6 +82,12 @@ def eval_agent(env: Any, agent: Callable[[Any], Any], num_episodes: int = 100, s
     """
     if num_episodes < 1 or step_limit < 1:
         raise InputError("num_episodes and step_limit must be at least 1")
-    policy = agent if isinstance(agent, Policy) else FunctionPolicy(domain_of(env).codec, agent)
+    if not callable(agent):
+        raise InputError(f"the agent should be a callable from observation to action, not {agent!r}")
+    if isinstance(agent, Policy):
+        policy = agent
+    else:
+        policy = FunctionPolicy(domain_of(env).codec, agent)
+        policy.codec.speaks_dicts = is_parallel(env)  # even with a single taxi
     batch = HostBatch([lambda: env], [None], policy.codec, restarts=False)
     return [float(play(policy, batch, step_limit=step_limit).returns[0]) for _ in range(num_episodes)]
