@@ -116,6 +116,8 @@ def load_task(name_or_file: str | Path) -> Task:
     text = read_text(path)
     with validating(path):
         definition = tomllib.loads(text)
+        if not definition:
+            raise InputError("it is empty; a task file sets at least one key, such as num_passengers")
         mix = definition.get("mix")
         for table in (definition, *(mix if isinstance(mix, list) else ())):
             if isinstance(table, dict) and isinstance(table.get("domain_map"), str):

@@ -73,6 +73,7 @@ def test_fuel_without_a_station_gets_a_warning(tmp_path):
         ("random_maps = {count = 1}\nmix = [{}, {}]", "too few"),
         ("mix = [{num_taxis = 2}]", "num_taxis must be the same"),
         ("mix = [{step_limit = inf}]", "step_limit must be the same"),
+        ("", "it is empty"),
         ("mix = 3", "list of tables"),
     ],
 )
