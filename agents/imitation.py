@@ -9,6 +9,7 @@ from agents.agent import Agent
 from agents.config import ImitationConfig
 from agents.learner import RolloutLearner
 from agents.model import Architecture
+from agents.networks.stops import NEVER
 from agents.optimizer import Optimizer, descend
 from buffers.replay import ReplayBuffer, to_tensor
 from experts import BfsAgent
@@ -28,11 +29,13 @@ class Cloning:
 
     def __init__(self, agent: Agent, learning_rate: float, clip_grad_norm: float, cluster: Cluster) -> None:
         self._model = agent.model
+        # A label that the network is built never to play, such as waiting on an empty road, should teach nothing.
+        self._least_log_prob = NEVER / 10 if agent.architecture.features == "routes" else -torch.inf
         self.optimizer = Optimizer(agent.model.policy_parameters(), learning_rate, clip_grad_norm, cluster)
 
     def loss(self, features: Tensor, labels: Tensor) -> Tensor:
         """A label may flag several actions. Any of them will do, so the network is not made to learn a tie-break."""
-        return -self._model.distribution(features).log_prob(labels).mean()
+        return -self._model.distribution(features).log_prob(labels).clamp(min=self._least_log_prob).mean()
 
     def step(self, features: Tensor, labels: Tensor) -> Tensor:
         loss = self.loss(features, labels)

@@ -1,5 +1,6 @@
-"""Tuned defaults. Later layers win: the kind of features, then the named task or environment id."""
+"""Tuned defaults. They were chosen on validation starts, never on the starts that results are reported on."""
 
+import math
 from typing import Any
 
 from taxi_il.world.tasks import NAMED_TASKS, Task
@@ -10,51 +11,57 @@ _SYMBOLIC_TASKS = {"pickup3", "windy3"}
 
 _NETWORKS: dict[str, Settings] = {
     "symbolic": {"width": 64, "depth": 1},
-    "routes": {"width": 48, "depth": 2},
+    "routes": {"width": 48, "depth": 3},
     "grid": {"width": 128, "depth": 2},
     "flat": {"width": 256, "depth": 2},
 }
-_TAXI: Settings = {"eval_episodes": 2000, "clip_grad_norm": 1.0}
-_TAXI_IMITATION: Settings = {
-    "num_envs": 256,
-    "horizon": 32,
-    "batch_size": 512,
-    "learning_rate": 1e-2,
-    "n_timesteps": 1_000_000,
-    "eval_every": 200_000,
+_TAXI: Settings = {"eval_episodes": 2000, "clip_grad_norm": 1.0, "horizon": 32}
+
+_IMITATION: Settings = {"num_envs": 256, "batch_size": 256, "learning_rate": 3e-3, "buffer_capacity": 50_000}
+_IMITATION_BY_FEATURES: dict[str, Settings] = {
+    "symbolic": {"n_timesteps": 700_000, "batch_size": 512, "learning_rate": 1e-2, "buffer_capacity": 100_000},
+    "routes": {"n_timesteps": 80_000, "eval_every": 40_000},
+    "grid": {"n_timesteps": 1_500_000, "eval_every": 250_000},
+    "flat": {"n_timesteps": 1_500_000, "eval_every": 250_000},
 }
-_TAXI_PPO: Settings = {
+
+# Fresh steps cost less than a second pass over old ones, hence one epoch.
+_PPO: Settings = {
     "num_envs": 512,
-    "horizon": 32,
     "batch_size": 1024,
     "n_epochs": 1,
-    "gamma": 1.0,
     "gae_lambda": 0.85,
-    "shape_rewards": True,
-    "clip_reward": 60.0,
-    "learning_rate": 2e-3,
+    "learning_rate": 3e-3,
     "n_timesteps": 3_000_000,
     "eval_every": 250_000,
 }
+# The objective is the undiscounted number of steps: discounting a large bonus would favour the nearest stop. A failure
+# costs more than any tour, but not so much that a few of them drown the rest.
+_FEWEST_STEPS: Settings = {"gamma": 1.0, "shape_rewards": True, "clip_reward": 60.0}
+# A network that cannot yet find its way almost never finishes, so it needs the bonus itself to learn from.
+_FIND_THE_WAY: Settings = {"gamma": 0.95, "scale_rewards": True, "entropy_coef": 0.01}
+_ROUTES_PPO: Settings = {"shuffle_run_length": 8, "gae_lambda": 0.9, "learning_rate": 2e-3}
 
-_BY_FEATURES: dict[tuple[str, str], Settings] = {
-    ("bc", "routes"): {
-        "n_timesteps": 80_000,
-        "eval_every": 40_000,
-        "learning_rate": 3e-3,
-        "batch_size": 256,
-        "buffer_capacity": 50_000,
-    },
-    ("bc", "grid"): {"learning_rate": 3e-3, "batch_size": 256, "buffer_capacity": 50_000},
-    ("ppo", "routes"): {"shuffle_run_length": 8},
-    ("ppo_finetune", "routes"): {"shuffle_run_length": 8, "critic_warmup": 8, "logit_temperature": 2.0},
-    ("ppo_finetune", "symbolic"): {"critic_warmup": 8, "logit_temperature": 3.0},
+_NETWORK_BY_TASK: dict[str, Settings] = {
+    "pickup8": {"depth": 2},
+    "deliver3": {"depth": 2},
+    "fuel3": {"width": 32},
+    "fleet2": {"width": 32, "depth": 2},
+}
+_IMITATION_BY_TASK: dict[str, Settings] = {"fleet2": {"n_timesteps": 200_000}}
+_PPO_BY_TASK: dict[str, Settings] = {
+    "pickup8": {"n_timesteps": 2_000_000},
+    "deliver3": {"n_timesteps": 2_000_000},
+    "deliver5": {"n_timesteps": 4_000_000},
+    "windy3": {"n_timesteps": 2_000_000},
+    "fuel3": {"n_timesteps": 4_000_000, "num_envs": 256, "batch_size": 512, "learning_rate": 3e-3},
+    "fleet2": {"n_timesteps": 2_000_000, "num_envs": 256, "batch_size": 512, "gae_lambda": 0.85},
+    "general": {"n_timesteps": 4_000_000, "eval_every": 500_000},
 }
 
-_BY_TASK: dict[tuple[str, str], Settings] = {}
-
+# A second thread only slows networks this small.
 _OUTSIDE: Settings = {"features": "flat", "normalize_observations": True, "threads": 1}
-_BY_ID: dict[str, Settings] = {
+_PPO_BY_ID: dict[str, Settings] = {
     "CartPole-v1": {
         "n_timesteps": 160_000,
         "num_envs": 16,
@@ -75,23 +82,63 @@ _BY_ID: dict[str, Settings] = {
     "BipedalWalker-v3": {"num_envs": 16, "learning_rate": 6e-4, "clip_reward": 10.0, "eval_episodes": 24},
 }
 
+_USUAL_PAIRS = 100
+"""The settings above suit up to this many pairs of stops, counted over all taxis."""
+_SMALLEST: Settings = {
+    "num_envs": 16,
+    "batch_size": 32,
+    "buffer_capacity": 4096,
+    "eval_episodes": 32,
+    "n_timesteps": 8192,
+    "eval_every": 4096,
+}
+
 
 def default_features(task: Task) -> str:
     return "symbolic" if _name_of(task) in _SYMBOLIC_TASKS else "routes"
 
 
 def task_defaults(trainer: str, task: Task, features: str, backend: str) -> Settings:
-    settings = _TAXI | _NETWORKS[features] | (_TAXI_IMITATION if trainer == "bc" else _TAXI_PPO)
-    settings |= _BY_FEATURES.get((trainer, features), {})
-    if features == default_features(task):
-        settings |= _BY_TASK.get((trainer, _name_of(task)), {})
+    name = _name_of(task) if features == default_features(task) else ""
+    settings = _TAXI | _NETWORKS[features] | _NETWORK_BY_TASK.get(name, {})
+    if trainer == "bc":
+        settings |= _IMITATION | _IMITATION_BY_FEATURES[features] | _IMITATION_BY_TASK.get(name, {})
+    else:
+        settings |= _ppo_defaults(trainer == "ppo_finetune", features) | _PPO_BY_TASK.get(name, {})
+    settings = _shrunk_to_fit(settings, task)
+    if backend == "multi_taxi":
+        # Its worlds are stepped one by one, so many of them gain nothing.
+        settings |= {"num_envs": 16, "horizon": settings["horizon"] * settings["num_envs"] // 16, "eval_episodes": 200}
     return settings
 
 
 def outside_defaults(trainer: str, env_id: str) -> Settings:
     if trainer == "bc":
         return _OUTSIDE | {"n_timesteps": 50_000, "eval_every": 10_000, "horizon": 128, "learning_rate": 3e-3}
-    return _OUTSIDE | {"scale_rewards": True} | _BY_ID.get(env_id, {})
+    return _OUTSIDE | {"scale_rewards": True} | _PPO_BY_ID.get(env_id, {})
+
+
+def _ppo_defaults(finetunes: bool, features: str) -> Settings:
+    if features == "routes":
+        return (
+            _PPO | _FEWEST_STEPS | _ROUTES_PPO | ({"critic_warmup": 8, "logit_temperature": 2.0} if finetunes else {})
+        )
+    if not finetunes:
+        return _PPO | _FIND_THE_WAY
+    # A CNN or an MLP has its order and its navigation in the same weights, and must be moved gently.
+    gentle = {"logit_temperature": 2.0, "learning_rate": 2e-4, "critic_warmup": 32}
+    return (
+        _PPO | _FEWEST_STEPS | ({"logit_temperature": 10.0, "critic_warmup": 8} if features == "symbolic" else gentle)
+    )
+
+
+def _shrunk_to_fit(settings: Settings, task: Task) -> Settings:
+    """A step's cost grows with the pairs of stops. Keep a large task within a small one's memory and time."""
+    pairs = task.options.num_taxis * max(options.num_passengers for options in task.variants) ** 2
+    factor = 2 ** max(0, math.floor(math.log2(pairs / _USUAL_PAIRS)))
+    return settings | {
+        name: max(settings[name] // factor, least) for name, least in _SMALLEST.items() if name in settings
+    }
 
 
 def _name_of(task: Task) -> str:

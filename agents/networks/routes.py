@@ -24,6 +24,8 @@ class RoutesRater(nn.Module):
         self.graph = StopGraph(width, depth)
         self.order = nn.Linear(width, 1)
         nn.init.zeros_(self.order.weight)
+        # Learned, but high from the start: a few stranded taxis would drown every other lesson in their variance.
+        self.out_of_range_cost = nn.Parameter(torch.tensor(5.0))
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rows = features[:, : self.layout.num_stops]
@@ -48,7 +50,8 @@ class RoutesRater(nn.Module):
         scale, flags, lengths, links = by_stop.split([*sizes, NUM_LINKS * len(by_stop)], -1)
         links = (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)).permute(2, 0, 1, 3)
         compared, summary = self.graph(self.embed(torch.cat([flags, lengths / scale], -1)), flags[..., :1], links)
-        return scale * self.order(compared), summary
+        is_safe = flags[..., column.IS_SAFE - column.PRESENT, None]
+        return scale * (self.order(compared) - self.out_of_range_cost * (1 - is_safe)), summary
 
 
 class RoutesActor(nn.Module):

@@ -104,14 +104,17 @@ def check_fit(trained_on: Domain, played_on: Domain, features: str) -> None:
             )
 
 
-def map_preprocess(env: Any, obs: Any, features: str | None = None) -> Any:
-    """One observation as a network reads it; for an observation dict, a dict. `features` defaults as in `BCAgent`."""
-    made = vars(env.unwrapped).setdefault("_taxi_il_preprocessors", _Uncopied())
+def map_preprocess(env: Any, obs: Any, features: str | None = None, info: Mapping[str, Any] | None = None) -> Any:
+    """One observation as a network reads it; for an observation dict, a dict.
+
+    `features` defaults as in `BCAgent`. `info` is needed only where it holds the action mask.
+    """
+    made = vars(env).setdefault("_taxi_il_preprocessors", _Uncopied())
     if features not in made:
         domain = domain_of(env)
         made[features] = domain.codec, make_preprocessor(domain, features or plainest_features(domain), CPU)
     codec, preprocess = made[features]
-    rows: np.ndarray = preprocess(torch.from_numpy(codec.encode(obs))[None])[0].numpy()
+    rows: np.ndarray = preprocess(torch.from_numpy(codec.encode(obs, info))[None])[0].numpy()
     return (
         {name: row for name, row in zip(codec.agents, rows, strict=True) if name in obs}
         if codec.uses_dicts(obs)

@@ -1,0 +1,72 @@
+"""What the stop networks promise by their shape, whatever their weights."""
+
+import pytest
+import torch
+
+from agents.agent import Agent
+from agents.model import Architecture
+from agents.tuned import task_defaults
+from taxi_il.envs.domains import CPU, domain_of
+from taxi_il.evaluation.episodes import evaluate
+from taxi_il.world.events import Outcome
+from taxi_il.world.tasks import Task
+
+
+def scrambled_agent(task, features):
+    torch.manual_seed(0)
+    agent = Agent(domain_of(task), Architecture(features=features, width=16), CPU)
+    with torch.no_grad():
+        for parameter in agent.model.parameters():
+            parameter += 0.2 * torch.randn_like(parameter)
+    return agent
+
+
+@pytest.mark.parametrize("features", ["symbolic", "routes"])
+def test_the_numbering_of_passengers_does_not_matter(features):
+    agent = scrambled_agent("pickup3", features)
+    obs = agent.domain.training_batch(64, CPU, seed=0).reset()
+    renumbered = torch.cat([obs[..., :2], obs[..., 5:], obs[..., 2:5]], -1)
+    first, second = (agent.preprocess(rows) for rows in (obs, renumbered))
+    assert not torch.equal(first, second)
+    torch.testing.assert_close(
+        agent.model.distribution(first).log_probs, agent.model.distribution(second).log_probs, atol=1e-3, rtol=1e-4
+    )
+    torch.testing.assert_close(agent.model.value(first), agent.model.value(second), atol=1e-3, rtol=1e-4)
+
+
+def test_sharing_work_between_steps_changes_no_output():
+    agent = scrambled_agent("deliver5", "routes")
+    batch = agent.domain.training_batch(1, CPU, seed=0)
+    obs = batch.reset()
+    trajectory = torch.cat([agent.preprocess(batch.step(agent.act(obs)).obs) for _ in range(40)])
+    one_by_one = torch.cat([agent.model.value(step[None]) for step in trajectory])
+    torch.testing.assert_close(agent.model.value(trajectory), one_by_one, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["pickup3", "deliver3"])
+def test_a_greedy_routes_policy_never_dithers(task):
+    agent = scrambled_agent(task, "routes")
+    assert (evaluate(agent, agent.domain, 200, seed=0).outcomes == Outcome.SOLVED).all()
+
+
+def test_a_fleets_critic_sees_every_taxi():
+    agent = scrambled_agent("fleet2", "routes")
+    features = agent.preprocess(agent.domain.training_batch(2, CPU, seed=0).reset())
+    values = agent.model.value(features)
+    assert torch.equal(values[:, 0], values[:, 1])
+    features[0, 1] = features[1, 1]
+    assert agent.model.value(features)[0, 0] != values[0, 0]
+
+
+def test_a_large_task_gets_smaller_batches():
+    small, large = (
+        task_defaults(
+            "ppo_finetune",
+            Task.from_definition("mine", {"num_taxis": taxis, "num_passengers": passengers}),
+            "routes",
+            "simulator",
+        )
+        for taxis, passengers in ((1, 5), (8, 20))
+    )
+    assert large["num_envs"] * 16 <= small["num_envs"]
+    assert large["batch_size"] * 16 <= small["batch_size"]
