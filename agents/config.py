@@ -1,7 +1,9 @@
 """Each trainer's settings."""
 
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
 
 from taxi_il.training.config import Count, Fraction, Natural, NonNegative, Positive, TrainingConfig
 
@@ -20,13 +22,19 @@ class ImitationConfig(TrainingConfig):
     expert: Literal["bfs", "optimal"] = "bfs"
     """The teacher."""
     demonstrations: Path | None = None
-    """Clone a Minari dataset in this folder, instead of a live expert."""
+    """Clone the Minari dataset that record.py wrote in this folder, instead of a live expert. It names the task."""
     beta_decay: Fraction = 0.2
     """The share of a DAgger run over which beta, the chance that the expert takes a step, falls from 1 to 0."""
     buffer_capacity: Count = 100_000
     """Labels that the replay buffer keeps, over all processes."""
     updates_per_iteration: Count = 32
     """Gradient steps after each iteration's labels are stored."""
+
+    @model_validator(mode="after")
+    def _dagger_has_an_expert(self) -> Self:
+        if self.dagger and self.demonstrations:
+            raise ValueError("dagger needs a live expert to label new states; give it or demonstrations, not both")
+        return self
 
 
 class PpoConfig(TrainingConfig):
@@ -59,7 +67,7 @@ class PpoConfig(TrainingConfig):
     clip_reward: NonNegative = 0.0
     """Clip rewards to plus or minus this, after shaping and before scaling. 0 turns it off."""
     shape_rewards: bool = False
-    """On taxi tasks, count the bonus still to be collected as already won, which leaves the cost of steps and failures."""
+    """On taxi tasks, count the bonus still to be collected as won, which leaves the cost of steps and failures."""
     target_kl: NonNegative = 0.0
     """End an iteration's epochs once the approximate KL passes this. 0 turns it off."""
     critic_warmup: Natural = 0

@@ -1,8 +1,8 @@
 """Builds a learner for an experiment, and hands it to the training loop."""
 
 import logging
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,13 @@ from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
 from agents.experiment import EnvFactory, Experiment, plan_experiments
 from agents.imitation import ImitationLearner
 from agents.learner import RolloutLearner
+from agents.memory import check_training_fits
 from agents.model import Architecture
+from agents.offline import OfflineLearner
 from agents.ppo import PpoLearner
 from experts import BfsAgent, OptimalAgent
+from experts.expert import Expert
+from taxi_il.demonstrations import Demonstrations
 from taxi_il.envs.domains import TaxiDomain
 from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import evaluate
@@ -25,8 +29,9 @@ from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
-from taxi_il.training.locations import BEST, LAST
+from taxi_il.training.locations import BEST
 from taxi_il.training.loop import TrainingLoop
+from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
 
 log = logging.getLogger("taxi_il")
@@ -44,17 +49,21 @@ def train(
     `make_env` makes environments to use instead of the config's task or id. `network` is your own module, with
     `actor` and `critic` submodules. `expert` is any callable from an observation to an action.
     """
-    if expert and not isinstance(config, ImitationConfig):
-        raise InputError("only an ImitationConfig takes an expert")
-    if network and len(config.seeds) > 1:
+    if not isinstance(config, ImitationConfig | PpoConfig):
+        raise InputError(f"config should be an ImitationConfig, a PpoConfig or a FinetuneConfig, not {config!r:.60}")
+    if expert is not None and not (isinstance(config, ImitationConfig) and config.demonstrations is None):
+        raise InputError("only an ImitationConfig without demonstrations takes an expert")
+    if network is not None and len(config.seeds) > 1:
         raise InputError("one network cannot start several seeds; call train once for each")
     device = resolve_device(config.device)
     cluster = Cluster.join(device)
     experiments = plan_experiments(config, make_env)
     cluster.gather(None)  # all have seen that the folders are free before the leader fills one
+    queued = [] if config.resume else [RunFolder(later.out, later.config) for later in experiments[1:]]
     for experiment in experiments:
         with cpu_threads(experiment.config.threads):
-            _run(experiment, device, cluster, network, expert)
+            _run(experiment, device, cluster, network, expert, queued)
+        queued = []
     return experiments[0].out.parent if len(experiments) > 1 else experiments[0].out
 
 
@@ -63,32 +72,52 @@ def build_learner(
 ) -> RolloutLearner:
     config, domain = experiment.config, experiment.domain
     teacher = _teacher(experiment, device, expert) if isinstance(config, ImitationConfig) else None
-    agent = _starting_agent(experiment, device, network)
-    if network:  # a user's module was initialised by each process on its own
-        agent.model.load_state_dict(cluster.gather(agent.model.state_dict())[0])
+    agent = _starting_agent(experiment, device, cluster, network)
     num_envs = cluster.share(config.num_envs, "num_envs")
     env = domain.training_batch(num_envs, device, seed_for(Purpose.TRAINING, config.seed), cluster.rank * num_envs)
-    if teacher:
-        return ImitationLearner(agent, env, teacher, config, cluster)
-    assert isinstance(config, PpoConfig)
-    return PpoLearner(agent, env, config, cluster)
+    with ExitStack() as on_failure:
+        on_failure.enter_context(closing(env))
+        learner: RolloutLearner
+        if isinstance(config, ImitationConfig):
+            assert teacher is not None
+            learner = ImitationLearner(agent, env, teacher, config, cluster)
+        else:
+            learner = PpoLearner(agent, env, config, cluster)
+        check_training_fits(agent, env.latest.obs, config, cluster)
+        on_failure.pop_all()
+    return learner
+
+
+def built_in_expert(name: str, domain: TaxiDomain, device: torch.device) -> Expert:
+    return BfsAgent(domain, device) if name == "bfs" else OptimalAgent(domain)
 
 
 def _run(
-    experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None, expert: Any
+    experiment: Experiment,
+    device: torch.device,
+    cluster: Cluster,
+    network: nn.Module | None,
+    expert: Any,
+    queued: Sequence[RunFolder],
 ) -> None:
     config, domain, out = experiment.config, experiment.domain, experiment.out
     if cluster.leads and isinstance(domain, TaxiDomain) and domain.is_simulated and kernel_device(device) != device:
         log.warning("Learning on the GPU over the CPU simulator; the `cuda` extra moves the simulator there too.")
-    learner = build_learner(experiment, device, cluster, network, expert)
-    if cluster.leads:
-        log.info(f"Training {out} on {domain.name} with {config.features} features, on {device.type}.")
     seed = seed_for(Purpose.VALIDATION, config.seed)
-    with closing(learner.env):
+    with ExitStack() as stack:
+        learner: OfflineLearner | RolloutLearner
+        if isinstance(config, ImitationConfig) and config.demonstrations:
+            agent = _starting_agent(experiment, device, cluster, network)
+            learner = OfflineLearner(agent, Demonstrations.open(config.demonstrations), config, cluster)
+        else:
+            learner = build_learner(experiment, device, cluster, network, expert)
+            stack.enter_context(closing(learner.env))
+        if cluster.leads:
+            log.info(f"Training {out} on {domain.name} with {config.features} features, on {device.type}.")
         loop = TrainingLoop(
             learner, lambda: evaluate(learner.agent, domain, config.eval_episodes, seed, device), config, out, cluster
         )
-        progress = loop.run()
+        progress = loop.run(queued)
     if cluster.leads:
         log.info(
             f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. {out / BEST} is from step "
@@ -98,20 +127,23 @@ def _run(
 
 def _teacher(experiment: Experiment, device: torch.device, expert: Any) -> Policy:
     domain = experiment.domain
-    if expert:
+    if expert is not None:
         return expert if isinstance(expert, Policy) else FunctionPolicy(domain.codec, expert)
     if not isinstance(domain, TaxiDomain):
         raise InputError(f"{domain.name} has no built-in expert; from Python, pass one as train(config, expert=...)")
-    return BfsAgent(domain, device) if experiment.config.expert == "bfs" else OptimalAgent(domain)
+    return built_in_expert(experiment.config.expert, domain, device)
 
 
-def _starting_agent(experiment: Experiment, device: torch.device, network: nn.Module | None) -> Agent:
+def _starting_agent(experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None) -> Agent:
     config = experiment.config
     torch.manual_seed(seed_for(Purpose.WEIGHTS, config.seed))
     # A resumed run has all it needs in its own checkpoint, even if the clone is gone.
-    if isinstance(config, FinetuneConfig) and config.init and not (config.resume and (experiment.out / LAST).exists()):
+    if isinstance(config, FinetuneConfig) and config.init and not (config.resume and has_checkpoint(experiment.out)):
         agent = load_agent(config.init, experiment.domain, device, network)
         agent.model.start_critic_from_actor()
         return agent
     settings = config.model_dump(include=set(Architecture.model_fields))
-    return Agent(experiment.domain, Architecture(**settings, is_custom=network is not None), device, network)
+    agent = Agent(experiment.domain, Architecture(**settings, is_custom=network is not None), device, network)
+    if network is not None:  # a user's module was initialised by each process on its own
+        agent.model.load_state_dict(cluster.gather(agent.model.state_dict())[0])
+    return agent

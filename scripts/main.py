@@ -16,8 +16,8 @@ COMMANDS = {
 }
 
 
-def main() -> None:
-    typed, *words = sys.argv[1:] or ["--help"]
+def main(words: list[str] | None = None) -> None:
+    typed, *words = (sys.argv[1:] if words is None else words) or ["--help"]
     if typed in ("-h", "--help"):
         print("usage: taxi-il COMMAND [--help]\n")
         print("\n".join(f"  {name:14}{summary}" for name, summary in COMMANDS.items()))

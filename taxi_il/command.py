@@ -1,84 +1,103 @@
 """Runs a function as a command: flags from its config class, and errors as one line on stderr."""
 
+import argparse
 import logging
 import os
 import shlex
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any, TypeVar, get_origin
 
 import tyro
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
-from taxi_il.errors import InputError, Interrupted, explain, unknown
+from taxi_il.errors import InputError, Interrupted, explain
 from taxi_il.world.validation import Checked
 
 Config = TypeVar("Config", bound=Checked)
-
-_ALIASES = {"n_envs": "num_envs", "json": "json_file"}
 
 
 def run_command(
     kind: type[Config], action: Callable[[Config], object], words: list[str] | None = None, prog: str | None = None
 ) -> None:
     """`words` are the command's arguments, by default this process's."""
+    words = sys.argv[1:] if words is None else words
     logging.basicConfig(format="%(message)s")
     logging.getLogger("taxi_il").setLevel(logging.INFO)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
-    with _errors_as_messages():
-        action(parse(kind, sys.argv[1:] if words is None else words, prog))
-
-
-def parse(kind: type[Config], words: list[str], prog: str | None = None) -> Config:
-    """The config knows which settings were named, so that the rest can take tuned defaults."""
-    flags = [word.partition("=")[0] for word in words if word.startswith("--") and word not in ("--", "--help")]
-    named = {_setting(kind, flag) for flag in flags}
-    # tyro reads the flags and their help from the class, but would report its checks in a box of its own.
-    relaxed = type(
-        kind.__name__,
-        (kind,),
-        {
-            "__init__": lambda self, **settings: vars(self).update(settings),
-            "__doc__": kind.__doc__,
-            "__module__": kind.__module__,
-        },
-    )
-    values = vars(tyro.cli(relaxed, args=words, prog=prog))
-    return kind(
-        **{name: value for name, value in values.items() if name in named or value != kind.model_fields[name].default}
-    )
-
-
-def _setting(kind: type[Checked], flag: str) -> str:
-    name = flag.removeprefix("--").replace("-", "_")
-    for candidate in (name, _ALIASES.get(name), name.removeprefix("no_")):
-        if candidate in kind.model_fields:
-            return candidate
-    raise unknown("flag", flag, (f"--{setting.replace('_', '-')}" for setting in kind.model_fields))
-
-
-@contextmanager
-def _errors_as_messages() -> Iterator[None]:
     try:
-        yield
+        action(parse(kind, words, prog))
     except ValidationError as error:
         sys.exit(f"error: {explain(error)}")
-    except InputError as error:
+    except (InputError, argparse.ArgumentError) as error:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except KeyboardInterrupt as interruption:
         if isinstance(interruption, Interrupted) and os.environ.get("RANK", "0") == "0":
-            print(f"{interruption}. To continue:\n  {_resume_command()}", file=sys.stderr)
+            print(f"{interruption}. To continue:\n  {_resume_command(words, prog)}", file=sys.stderr)
         sys.exit(130)
 
 
-def _resume_command() -> str:
-    words = [word for word in sys.argv if word not in ("--overwrite", "--resume")]
-    if "WORLD_SIZE" in os.environ:
-        words = ["torchrun", "--nproc-per-node", os.environ.get("LOCAL_WORLD_SIZE", "1"), *words]
-    elif words[0].endswith(".py"):
-        words = [sys.orig_argv[0], *words]
-    return shlex.join([*words, "--resume"])
+def parse(kind: type[Config], words: list[str], prog: str | None = None) -> Config:
+    """tyro writes the help. The config gets only the named values, as text, and so knows which were left out."""
+    if "--help" in words or "-h" in words:
+        tyro.cli(kind, args=["--help"], prog=prog)
+    parser = argparse.ArgumentParser(
+        add_help=False, allow_abbrev=False, exit_on_error=False, argument_default=argparse.SUPPRESS
+    )
+    flags: list[str] = []
+    positional = None
+    for name, field in kind.model_fields.items():
+        if tyro.conf.Positional in field.metadata:
+            positional = name
+        elif tyro.conf.Suppress not in field.metadata:
+            flags += parser.add_argument(*_flags(name, field), dest=name, **_reading(field)).option_strings
+    named, rest = parser.parse_known_args([_hyphenated(word) for word in words])
+    for word in rest:
+        if word.startswith("-"):
+            flag = word.partition("=")[0]
+            nearest = get_close_matches(flag, flags, n=1)
+            raise InputError(
+                f"unknown flag {flag!r}; " + (f"did you mean {nearest[0]!r}?" if nearest else "see --help")
+            )
+        if not positional:
+            raise InputError(f"{word!r} follows no flag that takes it; see --help")
+    return kind(**vars(named), **({positional: rest} if positional and rest else {}))
+
+
+def _flags(name: str, field: FieldInfo) -> list[str]:
+    """As the help shows them, which `tyro.conf.arg` may change."""
+    aliases: list[str] = []
+    for mark in field.metadata:
+        name = getattr(mark, "name", None) or name
+        aliases += getattr(mark, "aliases", None) or ()
+    return [_hyphenated(f"--{name}"), *aliases]
+
+
+def _reading(field: FieldInfo) -> dict[str, Any]:
+    if field.annotation is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if get_origin(field.annotation) is tuple:
+        return {"nargs": "+"}
+    return {"type": lambda text: None if text == "None" and field.default is None else text}
+
+
+def _hyphenated(word: str) -> str:
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if flag.startswith("--") else word
+
+
+def _resume_command(words: list[str], prog: str | None) -> str:
+    processes = os.environ.get("WORLD_SIZE")
+    if processes != os.environ.get("LOCAL_WORLD_SIZE"):
+        return "on each machine, repeat its command with --resume, and without --overwrite"
+    if processes:
+        launcher = ["torchrun", "--nproc-per-node", processes, *(["--no-python"] if prog else [])]
+    else:
+        launcher = [] if prog else [sys.orig_argv[0]]
+    kept = [word for word in words if word not in ("--overwrite", "--resume")]
+    return shlex.join([*launcher, *(prog.split() if prog else sys.argv[:1]), *kept, "--resume"])

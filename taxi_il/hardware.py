@@ -19,7 +19,7 @@ def resolve_device(device: str | torch.device) -> torch.device:
         raise unknown("device", name, ["auto", "cpu", "cuda"])
     if not torch.cuda.is_available():
         raise InputError(f"device is {name}, but PyTorch {torch.__version__} finds no CUDA GPU; use cpu or auto")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", torch.cuda.current_device()))
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK") or torch.cuda.current_device())
     if index >= torch.cuda.device_count():
         raise InputError(f"this process needs GPU {index}, but there are {torch.cuda.device_count()}")
     torch.cuda.set_device(index)
@@ -28,7 +28,10 @@ def resolve_device(device: str | torch.device) -> torch.device:
 
 def check_memory(needed: int, device: torch.device, what: str, settings: str) -> None:
     """Refuse at once what the system would otherwise kill later."""
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    if device.type == "cuda":
+        free = torch.cuda.mem_get_info(device)[0]
+    else:  # the processes that torchrun started on this machine each want as much
+        free = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if needed > free:
         raise InputError(
             f"{what} would take {needed / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free; lower {settings}"

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,9 @@ def write_atomically(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
         raise InputError(f"cannot write {path}: {error.strerror}. What was saved before is unchanged") from None
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
@@ -49,17 +50,21 @@ def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
     """Tensors come back on the CPU, wherever they were saved from."""
+    with path.open("rb") as raw:
+        # Eight bytes give the length of the header, which is a JSON object.
+        if raw.read(9)[8:] not in (b"{", b""):
+            raise InputError(f"{path} is not a safetensors file, so not a checkpoint; pickled weights are never loaded")
     try:
         with safe_open(path, "pt") as file:
             outline = (file.metadata() or {}).get(_METADATA_KEY)
-            if outline is None:
+            if outline is None or not isinstance(json.loads(outline), dict):
                 raise InputError(f"{path} is a safetensors file, but not a taxi-il checkpoint")
             check_format_version(path, json.loads(outline), CHECKPOINT_FORMAT_VERSION)
             return json.loads(
                 outline, object_hook=lambda item: file.get_tensor(item[_TENSOR]).clone() if _TENSOR in item else item
             )
     except (SafetensorError, json.JSONDecodeError) as error:
-        raise InputError(f"{path} is truncated, damaged or not a checkpoint ({error})") from None
+        raise InputError(f"{path} is truncated or damaged ({error})") from None
 
 
 def save_model(model: torch.nn.Module, checkpoint_dir: str | Path, name: str) -> Path:

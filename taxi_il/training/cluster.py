@@ -31,7 +31,7 @@ class Cluster:
 
     @property
     def leads(self) -> bool:
-        """Only the leader reads and writes the run's folder."""
+        """Only the leader writes the run's folder."""
         return self.rank == 0
 
     def share(self, total: int, setting: str) -> int:

@@ -12,10 +12,11 @@ from taxi_il.world.validation import Checked
 
 PARAMS_FORMAT_VERSION = 1
 
-Count = Annotated[int, Field(ge=1)]
+# The ceilings keep arithmetic on these within int64 and float32.
+Count = Annotated[int, Field(ge=1, le=10**15)]
 Natural = Annotated[int, Field(ge=0)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, le=10**9)]
+NonNegative = Annotated[float, Field(ge=0, le=10**9)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Device = Literal["auto", "cpu", "cuda"]
 Backend = Literal["simulator", "multi_taxi"]
@@ -114,13 +115,17 @@ class TrainingConfig(Checked):
     @classmethod
     def read_params(cls, path: Path) -> dict[str, Any]:
         """The settings in a `params.json`, which may name only some."""
-        text = read_text(path)
+        try:
+            settings = json.loads(read_text(path))
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path} is cut short or is not JSON: {error}") from None
         with validating(path):
-            settings = json.loads(text)
             if not isinstance(settings, dict):
                 raise InputError("should hold a JSON object of settings")
             check_format_version("the file", settings, PARAMS_FORMAT_VERSION)
             settings.pop("format_version", None)
             if (trainer := settings.pop("trainer", cls.trainer)) != cls.trainer:
                 raise InputError(f"its settings are for {trainer}, not {cls.trainer}")
-            return cls(**settings).given()
+            if misplaced := sorted(cls.NOT_STORED & settings.keys()):
+                raise InputError(f"{misplaced[0]} does not belong in this file; give --{misplaced[0]} instead")
+            return cls.model_validate(settings).given()

@@ -1,11 +1,12 @@
 """The one training loop: progress, logging, evaluation, checkpoints, resume and Ctrl-C, for every learner."""
 
+import logging
 import math
 import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,10 +20,12 @@ from taxi_il.evaluation.episodes import Episodes
 from taxi_il.training.checkpoints import policy_state
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
-from taxi_il.training.locations import BEST, LAST
+from taxi_il.training.locations import LAST
 from taxi_il.training.run_folder import RunFolder
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.world.events import Outcome
+
+log = logging.getLogger("taxi_il")
 
 
 class Learner(Protocol):
@@ -55,50 +58,73 @@ class TrainingLoop:
         self._learner, self._validate, self._config, self._cluster = learner, validate, config, cluster
         self._folder = RunFolder(out, config)
         self._steps_per_iteration = config.num_envs * config.horizon
-        self._num_iterations = math.ceil(config.n_timesteps / self._steps_per_iteration)
+        self._num_iterations = -(-config.n_timesteps // self._steps_per_iteration)
+        self._total_steps = self._num_iterations * self._steps_per_iteration
+        self._bar: tqdm | None = None
         self.progress = Progress()
 
-    def run(self) -> Progress:
+    def run(self, queued: Sequence[RunFolder] = ()) -> Progress:
+        """`queued` are the folders of the new runs that the same command makes next."""
+        # With `disable=None` the bar is silent unless it has a terminal.
+        quiet = None if self._cluster.leads else True
         with closing(self._folder), _stop_requests() as stop:
-            self._start()
-            total = self._num_iterations * self._steps_per_iteration
-            # With `disable=None` the bar is silent unless it has a terminal.
-            quiet = None if self._cluster.leads else True
-            with tqdm(
-                desc=self._folder.path.name,
-                total=total,
-                initial=self.progress.steps,
-                unit=" steps",
-                unit_scale=True,
-                disable=quiet,
-            ) as bar:
-                while self.progress.iterations < self._num_iterations:
-                    if any(self._cluster.gather(stop.is_set())):
-                        self._save_last()
-                        raise Interrupted(
-                            f"stopped at step {self.progress.steps:,} and saved {self._folder.path / LAST}"
-                        )
-                    row = self._iterate()
-                    if "train_return" in row:
-                        bar.set_postfix_str(
-                            f"return {row['train_return']:.2f}, best greedy {self.progress.best_return:.2f}",
-                            refresh=False,
-                        )
+            self._cluster.on_leader(self._folder.claim)
+            saved = self._cluster.on_leader(self._folder.checkpoint)
+            if saved:
+                self._resume(saved)
+            else:
+                self._start(queued)
+            del saved
+            name, done = self._folder.path.name, self.progress.steps
+            self._bar = tqdm(
+                desc=name, total=self._total_steps, initial=done, unit=" steps", unit_scale=True, disable=quiet
+            )
+            with self._bar as bar:
+                while not any(self._cluster.gather(stop.is_set())):
+                    if self.progress.iterations == self._num_iterations:
+                        return self.progress
+                    metrics = self._iterate()
+                    shown = f"return {metrics['train_return']:.2f}, " if "train_return" in metrics else ""
+                    bar.set_postfix_str(f"{shown}best greedy {self.progress.best_return:.2f}", refresh=False)
                     bar.update(self._steps_per_iteration)
-        return self.progress
+            self._save_last()
+            raise Interrupted(f"stopped at step {self.progress.steps:,} and saved {self._folder.path / LAST}")
 
-    def _start(self) -> None:
-        saved = self._cluster.on_leader(self._folder.claim)
-        if saved:
-            if len(saved["learners"]) != self._cluster.size:
-                raise InputError(
-                    f"{self._folder.path} was trained by {len(saved['learners'])} processes; resume it with as many"
-                )
+    def _start(self, queued: Sequence[RunFolder]) -> None:
+        def take_folders() -> None:
+            # The queued ones too, or a resume of this command would take their old runs for finished new ones.
+            for folder in queued:
+                folder.claim()
+            for folder in (self._folder, *queued):
+                folder.retire_old_run()
+            self._folder.begin(0)
+
+        # Before anything is replaced, so that a policy or an environment that cannot play costs no old run.
+        scores = self._evaluate()
+        try:
+            self._cluster.on_leader(take_folders)
+        finally:
+            for folder in queued:
+                folder.close()
+        self._record({}, scores)
+
+    def _resume(self, saved: dict[str, Any]) -> None:
+        path = self._folder.path
+        if "learners" not in saved:
+            raise InputError(f"{path / LAST} holds a policy alone, without the state that a resume needs")
+        if len(saved["learners"]) != self._cluster.size:
+            raise InputError(f"{path} was trained by {len(saved['learners'])} process(es); resume it with as many")
+        try:
             self._learner.load_state_dict(saved["learners"][str(self._cluster.rank)])
-            self.progress = Progress(**saved["progress"])
-        self._cluster.on_leader(lambda: self._folder.begin(self.progress.iterations + 1 if saved else 0))
-        if not saved:
-            self._record({}, evaluates=True)
+        except (KeyError, RuntimeError) as error:
+            cause = " ".join(str(error).split())
+            raise InputError(f"{path / LAST} does not fit this run's settings and network: {cause:.200}") from None
+        self.progress = Progress(**saved["progress"])
+        if self.progress.iterations > self._num_iterations:
+            raise InputError(f"n_timesteps is {self._config.n_timesteps:,}, but {path} has had {self.progress.steps:,}")
+        self._cluster.on_leader(lambda: self._folder.begin(self.progress.iterations + 1))
+        if self._cluster.leads:
+            log.info(f"Resuming from step {self.progress.steps:,} of {self._total_steps:,}.")
 
     def _iterate(self) -> dict[str, float]:
         progress, began = self.progress, time.perf_counter()
@@ -110,8 +136,16 @@ class TrainingLoop:
         progress.seconds += time.perf_counter() - began
         self._check_finite(metrics)
         is_due = progress.steps % self._config.eval_every < self._steps_per_iteration
-        self._record(metrics, evaluates=is_due or progress.iterations == self._num_iterations)
+        self._record(metrics, self._evaluate() if is_due or progress.iterations == self._num_iterations else {})
         return metrics
+
+    def _evaluate(self) -> dict[str, float]:
+        episodes = self._cluster.on_leader(self._validate)
+        scores = {"eval_return": float(episodes.returns.mean()), "eval_steps": float(episodes.steps.mean())}
+        if (episodes.outcomes != Outcome.UNKNOWN).any():
+            scores["eval_solved"] = float((episodes.outcomes == Outcome.SOLVED).mean())
+        self._check_finite(scores)
+        return scores
 
     def _check_finite(self, metrics: dict[str, float]) -> None:
         broken = [f"{name} is {value}" for name, value in metrics.items() if not math.isfinite(value)]
@@ -119,33 +153,31 @@ class TrainingLoop:
         if not broken and not weights.isfinite().all():
             broken = ["a weight is NaN or infinite"]
         if broken:
+            kept = f". {self._folder.path} keeps the last good checkpoint" if self.progress.steps else ""
             raise InputError(
-                f"{broken[0]} at step {self.progress.steps:,}; look for NaN in the environment's observations and rewards, "
-                f"or lower the learning rate. {self._folder.path} keeps the last good checkpoint"
+                f"{broken[0]} at step {self.progress.steps:,}; "
+                f"look for NaN in the environment's observations and rewards, or lower the learning rate{kept}"
             )
 
-    def _record(self, metrics: dict[str, float], evaluates: bool) -> None:
-        row = {"steps": self.progress.steps, "seconds": round(self.progress.seconds, 3), **metrics}
-        self._cluster.on_leader(lambda: self._log(row, evaluates))
-        if evaluates:
-            self._save_last()
-
-    def _log(self, row: dict[str, float], evaluates: bool) -> None:
-        if evaluates:
-            episodes = self._validate()
-            row |= {"eval_return": float(episodes.returns.mean()), "eval_steps": float(episodes.steps.mean())}
-            if (episodes.outcomes != Outcome.UNKNOWN).any():
-                row["eval_solved"] = float((episodes.outcomes == Outcome.SOLVED).mean())
-            self._check_finite(row)
-        self._folder.log(row)
-        if evaluates and (self.progress.best_return is None or row["eval_return"] >= self.progress.best_return):
-            self.progress.best_return, self.progress.best_steps = row["eval_return"], self.progress.steps
-            self._folder.save(BEST, policy_state(self._learner.model))
+    def _record(self, metrics: dict[str, float], scores: dict[str, float]) -> None:
+        """`scores` are those of an evaluation, if there was one. A checkpoint follows each."""
+        progress = self.progress
+        row = {"steps": progress.steps, "seconds": round(progress.seconds, 3), **metrics, **scores}
+        self._cluster.on_leader(lambda: self._folder.log(row))
+        if not scores:
+            return
+        if progress.best_return is None or scores["eval_return"] >= progress.best_return:
+            progress.best_return, progress.best_steps = scores["eval_return"], progress.steps
+            self._cluster.on_leader(lambda: self._folder.save_best(policy_state(self._learner.model)))
+        self._save_last()
+        if self._cluster.leads and (self._bar is None or self._bar.disable):
+            shown = ", ".join(f"{name} {value:.5g}" for name, value in scores.items())
+            log.info(f"Step {progress.steps:,} of {self._total_steps:,}, {progress.seconds:.0f} s: {shown}")
 
     def _save_last(self) -> None:
         learners = {str(rank): state for rank, state in enumerate(self._cluster.gather(self._learner.state_dict()))}
         state = {**policy_state(self._learner.model), "progress": asdict(self.progress), "learners": learners}
-        self._cluster.on_leader(lambda: self._folder.save(LAST, state))
+        self._cluster.on_leader(lambda: self._folder.save_last(state))
 
 
 @contextmanager
@@ -154,9 +186,8 @@ def _stop_requests() -> Iterator[threading.Event]:
     stop = threading.Event()
 
     def request(number: int, frame: object) -> None:
-        if (
-            stop.is_set() and number == signal.SIGINT and "WORLD_SIZE" not in os.environ
-        ):  # torchrun passes each on twice
+        # torchrun may pass one Ctrl-C on twice.
+        if stop.is_set() and number == signal.SIGINT and "WORLD_SIZE" not in os.environ:
             raise KeyboardInterrupt
         stop.set()
 

@@ -1,0 +1,49 @@
+"""Refuses a gradient step that will not fit, before the first is taken."""
+
+import torch
+from torch import Tensor
+
+from agents.agent import Agent
+from agents.config import ImitationConfig
+from taxi_il.hardware import check_memory
+from taxi_il.training.cluster import Cluster
+from taxi_il.training.config import TrainingConfig
+
+_PROBE = 8
+_COPIES_OF_WEIGHTS = 4  # gradients, their joined copy and Adam's two moments
+
+
+def check_training_fits(agent: Agent, obs: Tensor, config: TrainingConfig, cluster: Cluster) -> None:
+    """`obs` are any of the domain's observations. Worlds and rollouts are checked where they are made."""
+    imitates, device = isinstance(config, ImitationConfig), agent.device
+    features = agent.preprocess(obs[: 2 * _PROBE].to(device))
+    if isinstance(config, ImitationConfig) and not config.demonstrations:
+        pair_bytes = features[0, 0].nbytes + agent.codec.action_space.size
+        what = f"a replay buffer of {config.buffer_capacity:,} labels"
+        check_memory(config.buffer_capacity // cluster.size * pair_bytes, device, what, "buffer_capacity")
+
+    def held_for(count: int) -> int:
+        samples = features[torch.arange(count, device=device) % len(features)]
+        return _held_for_backward(agent, samples[:, :1] if imitates else samples, with_critic=not imitates)
+
+    # The difference leaves out what does not grow with the batch.
+    sample_bytes = max(held_for(2 * _PROBE) - held_for(_PROBE), 0) // _PROBE
+    batch_size = config.batch_size if imitates else min(config.batch_size, config.num_envs * config.horizon)
+    weight_bytes = sum(parameter.nbytes for parameter in agent.model.parameters())
+    needed = batch_size // cluster.size * sample_bytes + _COPIES_OF_WEIGHTS * weight_bytes
+    check_memory(needed, device, f"a gradient step on {batch_size:,} samples", "batch_size or width")
+
+
+def _held_for_backward(agent: Agent, samples: Tensor, with_critic: bool) -> int:
+    """Measured, since it depends on the network, which may be a user's."""
+    storages = {samples.untyped_storage().data_ptr(): samples.untyped_storage()}
+
+    def note(tensor: Tensor) -> None:
+        if tensor.layout == torch.strided:
+            storages[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda _: samples):
+        agent.model.distribution(samples)
+        if with_critic:
+            agent.model.value(samples)
+    return sum(storage.nbytes() for storage in storages.values())
