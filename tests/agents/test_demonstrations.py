@@ -1,0 +1,169 @@
+import json
+import shutil
+import socket
+import sys
+
+import numpy as np
+import pytest
+
+from agents import ImitationConfig, train
+from scripts import bc, record
+from taxi_il import multi_taxi_v0, single_taxi_v0
+from taxi_il.demonstrations import Demonstrations
+from taxi_il.errors import InputError
+from taxi_il.training.locations import PARAMS
+from taxi_il.training.run_folder import read_metrics
+from taxi_il.world.tasks import load_task
+from tests.support.runs import TASK, Killed, after_iteration, assert_same_run, contents, kill, tiny, write_task
+
+minari = pytest.importorskip("minari", reason="needs the minari extra")
+
+SHORT_MAP = ["+-----+", "| : : |", "+-----+"]
+
+
+@pytest.fixture(autouse=True)
+def no_network(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("tried to reach the network"))
+
+
+def recorded(out, task, episodes, *words):
+    record.main(["--task", task, "--episodes", str(episodes), "--out", str(out), "--device", "cpu", *words])
+    return out
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    return write_task(tmp_path_factory.mktemp("task"))
+
+
+@pytest.fixture(scope="module")
+def dataset(task, tmp_path_factory):
+    return recorded(tmp_path_factory.mktemp("datasets") / "small", task, 3)
+
+
+@pytest.fixture
+def copy(dataset, tmp_path):
+    return shutil.copytree(dataset, tmp_path / "copy")
+
+
+def test_minari_loads_the_episodes_and_they_replay_in_the_environment(tmp_path, monkeypatch):
+    recorded(tmp_path / "bfs-v0", "pickup3", 5)
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    dataset, task = minari.load_dataset("bfs-v0"), load_task("pickup3")
+    env = single_taxi_v0.gym_env(**task.options.keywords())
+
+    assert list(minari.list_local_datasets()) == ["bfs-v0"]
+    assert (dataset.observation_space, dataset.action_space) == (env.observation_space, env.action_space)
+    assert (dataset.spec.total_episodes, dataset.total_steps) == (5, sum(len(episode) for episode in dataset))
+    ours = dataset.storage.metadata["taxi_il"]
+    assert (ours["format_version"], ours["task_definition"]) == (1, task.definition())
+    for episode in dataset:
+        first = episode.observations[0].tolist()
+        env.reset(options={"start": {"taxis": [first[:2]], "passengers": [first[at : at + 2] for at in (2, 5, 8)]}})
+        for time, action in enumerate(episode.actions):
+            obs, *results, _ = env.step(action)
+            assert np.array_equal(obs, episode.observations[time + 1])
+            assert results == [episode.rewards[time], episode.terminations[time], episode.truncations[time]]
+            assert episode.infos["best_actions"][time, action]
+        assert episode.terminations[-1]
+
+
+def test_an_episode_that_runs_out_of_time_is_truncated(tmp_path):
+    folder = recorded(tmp_path / "cut", write_task(tmp_path, TASK.replace("12", "1")), 3)
+    episodes = list(minari.MinariDataset(folder / "data"))
+    assert all(episode.truncations.tolist() == [True] and not episode.terminations.any() for episode in episodes)
+
+
+def test_a_clone_learns_from_the_dataset_alone(tmp_path, monkeypatch):
+    folder = recorded(tmp_path / "many", write_task(tmp_path), 200)
+    (tmp_path / "small.toml").unlink()
+    monkeypatch.setattr("agents.training.built_in_expert", pytest.fail)
+    monkeypatch.chdir(tmp_path)
+    size = {"width": 64, "batch_size": 128, "updates_per_iteration": 50, "eval_episodes": 100}
+    rows = read_metrics(train(tiny("bc", demonstrations=folder, **size)))
+    assert rows[0]["eval_solved"] < 0.1 and rows[-1]["eval_solved"] > 0.8
+    assert rows[-1]["labels"] == minari.MinariDataset(folder / "data").total_steps
+    assert (tmp_path / "checkpoints/small/bc" / PARAMS).exists()
+
+
+def test_a_fleet_is_recorded_and_cloned_with_a_label_for_each_taxi(tmp_path):
+    folder = recorded(tmp_path / "fleet", "fleet2", 2)
+    dataset = minari.MinariDataset(folder / "data")
+    env = multi_taxi_v0.parallel_env(**load_task("fleet2").options.keywords())
+    assert all(env.observation_space("taxi_1").contains(obs[1]) for obs in dataset[0].observations)
+    assert all(dataset.action_space.contains(actions) for actions in dataset[0].actions)
+    run = train(tiny("bc", demonstrations=folder, out=tmp_path / "run"))
+    assert read_metrics(run)[-1]["labels"] == 2 * dataset.total_steps
+
+
+def test_cloning_resumes_and_reruns_exactly_but_not_on_other_data(task, copy, tmp_path):
+    unbroken, out = train(tiny("bc", demonstrations=copy, out=tmp_path / "unbroken")), tmp_path / "run"
+    with after_iteration(3, kill), pytest.raises(Killed):
+        train(ImitationConfig(config=unbroken / PARAMS, out=out, device="cpu"))
+    moved = copy.rename(tmp_path / "moved")
+    assert_same_run(train(ImitationConfig(out=out, demonstrations=moved, resume=True, device="cpu")), unbroken)
+    recorded(moved, task, 3, "--overwrite", "--seed", "1")
+    with pytest.raises(InputError, match="have changed since this run began"):
+        train(ImitationConfig(out=out, resume=True, device="cpu"))
+
+
+def test_nothing_is_overwritten_unasked_or_by_a_recording_that_fails(task, copy, tmp_path, monkeypatch):
+    before = contents(copy)
+    with pytest.raises(SystemExit, match=r"already holds a dataset.*--overwrite"):
+        recorded(copy, task, 1)
+    (tmp_path / "data").mkdir()
+    with pytest.raises(SystemExit, match="is not a dataset"):
+        recorded(tmp_path, task, 1, "--overwrite")
+    monkeypatch.setattr("taxi_il.demonstrations.play", lambda *_: kill())
+    with pytest.raises(Killed):
+        recorded(copy, task, 1, "--overwrite")
+    assert contents(copy) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--dagger"], "dagger needs a live expert"),
+        (["--task", "pickup3"], "recorded on small, which pickup3 is not"),
+        (["--env-id", "CartPole-v1"], "recorded on small, which CartPole-v1 is not"),
+        (["--expert", "optimal"], "from the bfs expert, not optimal"),
+        (["--demonstrations", "nowhere"], "nowhere holds no Minari dataset"),
+    ],
+)
+def test_settings_that_contradict_the_dataset_are_refused(dataset, tmp_path, words, message):
+    with pytest.raises(SystemExit, match=message):
+        bc.main(["--demonstrations", str(dataset), "--out", str(tmp_path), *words])
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda metadata: metadata.pop("taxi_il"), "record.py did not write it"),
+        (lambda metadata: metadata.pop("observation_space"), "record.py did not write it"),
+        (lambda metadata: metadata["taxi_il"].update(format_version=2), "format version 2"),
+        (lambda metadata: metadata["taxi_il"]["task_definition"].update(domain_map=SHORT_MAP), "do not fit its task"),
+    ],
+)
+def test_foreign_newer_and_mislabelled_datasets_each_get_their_message(copy, edit, message):
+    path = copy / "data/metadata.json"
+    metadata = json.loads(path.read_text())
+    edit(metadata)
+    path.write_text(json.dumps(metadata))
+    with pytest.raises(InputError, match=message):
+        Demonstrations.open(copy).read()
+
+
+@pytest.mark.parametrize("name", ["metadata.json", "main_data.hdf5"])
+def test_a_truncated_dataset_is_reported(copy, name):
+    path = copy / "data" / name
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(InputError, match="truncated or damaged"):
+        Demonstrations.open(copy).read()
+
+
+def test_a_missing_extra_says_how_to_get_it(task, dataset, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "minari", None)
+    with pytest.raises(SystemExit, match=r"pip install .*\[minari\]"):
+        recorded(tmp_path, task, 1)
+    with pytest.raises(InputError, match=r"pip install .*\[minari\]"):
+        train(tiny("bc", demonstrations=dataset, out=tmp_path))

@@ -1,0 +1,76 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from agents import FinetuneConfig, train
+from taxi_il.errors import InputError
+from taxi_il.training.checkpoints import load_checkpoint
+from taxi_il.training.cluster import Cluster
+from taxi_il.training.locations import LAST
+from taxi_il.training.run_folder import read_metrics
+from tests.support.runs import assert_same_run, same_tensors, write_task
+
+ROOT = Path(__file__).parents[3]
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """Where one launch of two gloo processes on loopback left its runs, and its log."""
+    home = tmp_path_factory.mktemp("ranks")
+    write_task(home)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
+    launch = f"-m torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port}".split()
+    result = subprocess.run(
+        [sys.executable, *launch, ROOT / "tests/support/two_ranks.py", home],
+        env=os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": loopback},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr
+    (home / "log").write_text(result.stderr)
+    return home
+
+
+@pytest.mark.parametrize("run", ["dagger", "0/cartpole", "unbroken"])
+def test_the_ranks_weights_and_statistics_stay_equal(home, run):
+    first, second = load_checkpoint(home / run / LAST)["learners"].values()
+    assert same_tensors(first["model"], second["model"])
+    assert first["model"]["moments.count"] >= read_metrics(home / run)[-1]["steps"]
+
+
+def test_the_ranks_share_out_the_worlds_and_play_different_episodes(home):
+    first, second = (state["env"]["obs"] for state in load_checkpoint(home / "dagger" / LAST)["learners"].values())
+    assert len(first) == len(second) == 32
+    assert not torch.equal(first, second)
+
+
+def test_the_leader_alone_writes_and_speaks(home):
+    log = (home / "log").read_text()
+    assert list((home / "1").iterdir()) == []
+    assert [row["steps"] for row in read_metrics(home / "unbroken")] == list(range(0, 193, 32))
+    assert log.count("Training cartpole") == log.count("To continue:\n  torchrun --nproc-per-node 2 ") == 1
+
+
+def test_a_stopped_run_resumes_exactly_and_only_with_as_many_processes(home):
+    assert_same_run(home / "resumed", home / "unbroken")
+    with pytest.raises(InputError, match="trained by 2 process"):
+        train(FinetuneConfig(out=home / "resumed", resume=True, device="cpu"))
+
+
+def test_two_ranks_learn_the_task(home):
+    assert read_metrics(home / "dagger")[0]["eval_solved"] < 0.1
+    assert read_metrics(home / "dagger")[-1]["eval_solved"] > 0.9
+    assert read_metrics(home / "unbroken")[-1]["eval_solved"] > 0.9
+
+
+def test_an_uneven_share_names_the_setting():
+    with pytest.raises(InputError, match="num_envs is 5, which 2 processes"):
+        Cluster(0, 2).share(5, "num_envs")

@@ -1,0 +1,36 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from agents import FinetuneConfig, PpoConfig
+from taxi_il.errors import InputError
+
+
+def test_numpy_scalars_and_paths_survive_params_json(tmp_path):
+    config = FinetuneConfig(horizon=np.int64(7), gamma=np.float32(0.5), init=Path("a run/é"), out=tmp_path)
+    path = tmp_path / "params.json"
+    path.write_text(json.dumps(config.params(), allow_nan=False))
+    assert FinetuneConfig(**FinetuneConfig.read_params(path), out=tmp_path).model_dump() == config.model_dump()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"horizon": 8, "gam', "cut short or is not JSON"),
+        ("[1]", "should hold a JSON object"),
+        ('{"format_version": 2, "novelty": 1}', "format version 2"),
+        ('{"trainer": "bc"}', "for bc, not ppo"),
+        ('{"horizn": 8}', "unknown key 'horizn'; did you mean 'horizon'"),
+        ('{"self": 8}', "unknown key 'self'"),
+        ('{"gamma": 2}', "gamma: should be less than or equal to 1"),
+        ('{"clip_reward": Infinity}', "clip_reward: should be"),
+        ('{"overwrite": true}', "give --overwrite instead"),
+    ],
+)
+def test_a_bad_params_file_gets_a_message_that_names_it_and_the_fault(tmp_path, text, message):
+    path = tmp_path / "params.json"
+    path.write_text(text)
+    with pytest.raises(InputError, match=f"params.json.*{message}"):
+        PpoConfig.read_params(path)

@@ -1,0 +1,59 @@
+"""Files in version 1 of each format still open. If one stops doing so, the format has changed and needs a new version.
+
+For a format that is not yet released, write the files again and update the expected outputs:
+`python -m tests.taxi_il.training.test_stored_formats`.
+"""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from agents import ImitationConfig, PpoConfig, load_agent, train
+from scripts import record
+from taxi_il.demonstrations import Demonstrations
+from taxi_il.errors import Interrupted
+from taxi_il.training.locations import PARAMS
+from taxi_il.training.run_folder import read_metrics
+from tests.support.runs import after_iteration, press_ctrl_c, tiny, weights, write_task
+
+FORMATS = Path(__file__).parents[2] / "data/formats"
+OBSERVATIONS = [[0, 0, 2, 2, 0], [2, 1, 0, 0, 0], [1, 2, 1, 2, 0], [2, 2, 0, 1, 0]]
+
+
+@pytest.mark.parametrize(("name", "actions"), [("dagger_v1", [0, 1, 4, 1]), ("ppo_v1", [0, 0, 3, 0])])
+def test_a_stored_policy_plays_as_it_did(name, actions):
+    agent = load_agent(FORMATS / name)
+    assert [agent(obs) for obs in OBSERVATIONS] == actions
+
+
+@pytest.mark.parametrize(("name", "kind"), [("dagger_v1", ImitationConfig), ("ppo_v1", PpoConfig)])
+def test_a_stored_run_resumes(tmp_path, name, kind):
+    run = shutil.copytree(FORMATS / name, tmp_path / name)
+    train(kind(out=run, resume=True, device="cpu"))
+    assert read_metrics(run)[:4] == read_metrics(FORMATS / name)
+    assert [row["steps"] for row in read_metrics(run)[4:]] == [128, 160, 192]
+    assert (weights(FORMATS / name)["moments.count"], weights(run)["moments.count"]) == (96, 192)
+    assert kind.read_params(run / PARAMS)["learning_rate"] == 0.01
+
+
+def test_stored_demonstrations_are_read_and_cloned(tmp_path):
+    pytest.importorskip("minari", reason="needs the minari extra")
+    dataset = Demonstrations.open(FORMATS / "demonstrations_v1")
+    obs, labels = dataset.read()
+    assert (dataset.task.name, dataset.expert) == ("small", "bfs")
+    assert obs[0, 0].tolist() == [4, 3, 1, 2, 0]
+    assert labels[0, 0].tolist() == [False, True, False, True, False]
+    assert read_metrics(train(tiny("bc", demonstrations=dataset.folder, out=tmp_path)))[-1]["labels"] == 5
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        task = write_task(Path(scratch))
+        for trainer in ("dagger", "ppo"):
+            with after_iteration(3, press_ctrl_c), suppress(Interrupted):
+                train(tiny(trainer, task=task, out=FORMATS / f"{trainer}_v1", overwrite=True))
+            (FORMATS / f"{trainer}_v1/.lock").unlink(missing_ok=True)
+        record.main(["--task", task, "--episodes", "1", "--out", str(FORMATS / "demonstrations_v1"), "--overwrite"])
