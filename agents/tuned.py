@@ -48,13 +48,13 @@ _NETWORK_BY_TASK: dict[str, Settings] = {
     "fuel3": {"width": 32},
     "fleet2": {"width": 32, "depth": 2},
 }
-_IMITATION_BY_TASK: dict[str, Settings] = {"fleet2": {"n_timesteps": 200_000}}
+_IMITATION_BY_TASK: dict[str, Settings] = {"fuel3": {"n_timesteps": 16_000}, "fleet2": {"n_timesteps": 200_000}}
 _PPO_BY_TASK: dict[str, Settings] = {
     "pickup8": {"n_timesteps": 2_000_000},
     "deliver3": {"n_timesteps": 2_000_000},
-    "deliver5": {"n_timesteps": 4_000_000},
+    "deliver5": {"n_timesteps": 3_500_000},
     "windy3": {"n_timesteps": 2_000_000},
-    "fuel3": {"n_timesteps": 4_000_000, "num_envs": 256, "batch_size": 512, "learning_rate": 3e-3},
+    "fuel3": {"n_timesteps": 5_000_000},
     "fleet2": {"n_timesteps": 2_000_000, "num_envs": 256, "batch_size": 512, "gae_lambda": 0.85},
     "general": {"n_timesteps": 4_000_000, "eval_every": 500_000},
 }

@@ -51,7 +51,9 @@ class RoutesRater(nn.Module):
         links = (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)).permute(2, 0, 1, 3)
         compared, summary = self.graph(self.embed(torch.cat([flags, lengths / scale], -1)), flags[..., :1], links)
         is_safe = flags[..., column.IS_SAFE - column.PRESENT, None]
-        return scale * (self.order(compared) - self.out_of_range_cost * (1 - is_safe)), summary
+        # A station is no end in itself, so the way there includes refuelling and driving on to a stop.
+        detour = flags[..., column.IS_STATION - column.PRESENT, None] * (1 + lengths[..., :1])
+        return scale * (self.order(compared) - self.out_of_range_cost * (1 - is_safe)) - detour, summary
 
 
 class RoutesActor(nn.Module):

@@ -151,8 +151,9 @@ class OutsideDomain(Domain):
 
 def make_batch(task: str | Path, num_envs: int = 4096, device: str | torch.device = "cpu", seed: int = 0) -> BatchEnv:
     """A batch of worlds of a named task or a task file, on the compiled simulator."""
-    if num_envs < 1:
-        raise InputError(f"num_envs must be at least 1, not {num_envs}")
+    for name, value, least in (("num_envs", num_envs, 1), ("seed", seed, 0)):
+        if not isinstance(value, int | np.integer) or value < least:
+            raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
     return TaxiDomain(load_task(task)).training_batch(num_envs, resolve_device(device), seed)
 
 

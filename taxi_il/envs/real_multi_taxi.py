@@ -78,9 +78,13 @@ class RealTaxiEnv(BaseParallelWrapper):
         self._step_limit = task.options.step_limit
         starts = None if start is None else [start]
         self._dealer = Simulator(TaskTables(task, torch.device("cpu")), 1, seed, world, starts)
+        self._has_dealt = False
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         _, info = self.env.reset(seed=seed)
+        if seed is not None and self._has_dealt:  # a resumed run, which should not see its first starts again
+            self._dealer.seed(seed)
+        self._has_dealt = True
         self._dealer.reset()
         start, state = self._dealer.current_start(0), self.unwrapped.state()
         for taxi, place in zip(state.taxis, start.taxis, strict=True):

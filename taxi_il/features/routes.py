@@ -66,14 +66,29 @@ class RoutesLayout(NamedTuple):
 
 
 @compiled
-def _write_fuel(rules: Rules, world: World, taxi: int, atlas: Atlas, is_last: bool, row: Array) -> None:
+def _last_leg(rules: Rules, world: World, taxi: int, distances: Array, index: int, row: Array) -> int:
+    """The steps from a passenger's stop to the end, if at most one stop follows it. Otherwise `UNREACHABLE`."""
+    jobs = jobs_left(rules, world)
+    if jobs == 1:
+        return row[HAS_ONWARD_LEG] * (row[ONWARD_LEG] + 1)
+    if jobs == 2 and not row[HAS_ONWARD_LEG]:
+        for other in range(rules.num_passengers):
+            passenger = world.passengers[other]
+            is_final = is_waiting(passenger) if rules.pickup_only else passenger.carrier == taxi
+            if other != index and is_final:
+                return distances[pending_stop(rules, world, taxi, other), row[STOP_CELL]] + 1
+    return UNREACHABLE
+
+
+@compiled
+def _write_fuel(rules: Rules, world: World, taxi: int, atlas: Atlas, to_finish: int, row: Array) -> None:
+    """A stop is safe if the fuel left after it reaches a station, or covers the `to_finish` steps to the end."""
     own_rules = rules.taxis[taxi]
     stations = atlas.stations[world.variant, own_rules.station_kind]
     to_station = min(to_nearest_station(atlas.distances[world.variant], stations, row[STOP_CELL]), _LONGEST)
     on_arrival = world.taxis[taxi].fuel - row[DISTANCE]
-    to_spare = on_arrival - 1 + int(own_rules.can_refuel_on_empty) if row[IS_STATION] else on_arrival - 1
-    if not (row[IS_STATION] or is_last):
-        to_spare -= 1 + to_station
+    needed_after = -int(own_rules.can_refuel_on_empty) if row[IS_STATION] else min(1 + to_station, to_finish)
+    to_spare = on_arrival - 1 - needed_after
     longest = 8 * row[MEAN_DISTANCE]
     row[FUEL_ON_LEAVING] = max(min(own_rules.max_fuel if row[IS_STATION] else on_arrival - 1, longest), 0)
     row[FUEL_TO_SPARE], row[TO_STATION], row[IS_SAFE] = (
@@ -131,9 +146,20 @@ def _write_passenger(rules: Rules, world: World, taxi: int, atlas: Atlas, index:
         row[IS_OPEN] = 1
         mark_way(rules, world, taxi, distances, stop, service_action(rules, world, taxi, index), row[FIRST_ACTION:])
     if own_rules.max_fuel != UNLIMITED:
-        _write_fuel(rules, world, taxi, atlas, not row[HAS_ONWARD_LEG] and jobs_left(rules, world) == 1, row)
+        _write_fuel(rules, world, taxi, atlas, _last_leg(rules, world, taxi, distances, index, row), row)
     if waits and own_rules.can_see_other_taxi_info:
         _write_rival(rules, world, taxi, distances, row)
+
+
+@compiled
+def _nearest_open_stop(rules: Rules, world: World, taxi: int, distances: Array, cell: int) -> int:
+    """`cell` itself if there is none."""
+    nearest, least = cell, UNREACHABLE
+    for index in range(rules.num_passengers):
+        stop = open_stop(rules, world, taxi, index)
+        if stop != NOWHERE and distances[stop, cell] < least:
+            nearest, least = stop, distances[stop, cell]
+    return nearest
 
 
 @compiled
@@ -149,9 +175,9 @@ def _write_stations(rules: Rules, world: World, taxi: int, atlas: Atlas, rows: A
         if least == UNREACHABLE * len(distances):
             return
         previous, stop, row = least, least % len(distances), rows[number]
-        _write_stop(rules, world, taxi, atlas, stop, stop, row)
+        _write_stop(rules, world, taxi, atlas, stop, _nearest_open_stop(rules, world, taxi, distances, stop), row)
         row[IS_STATION] = 1
-        _write_fuel(rules, world, taxi, atlas, False, row)
+        _write_fuel(rules, world, taxi, atlas, UNREACHABLE, row)
         if stop != own.cell or own.fuel < own_rules.max_fuel:
             row[IS_OPEN] = 1
             mark_way(rules, world, taxi, distances, stop, own_rules.refuel_action, row[FIRST_ACTION:])

@@ -9,7 +9,7 @@ _LOW_BITS = 0xFFFFFFFF
 
 
 @compiled
-def _scramble(value: int) -> int:
+def _scramble(value: np.int64) -> np.int64:
     """A 32-bit bijection, with multipliers from the hash-prospector project. Products stay within int64."""
     value = ((value ^ (value >> 16)) * 0x21F0AAAD) & _LOW_BITS
     value = ((value ^ (value >> 15)) * 0x735A2D97) & _LOW_BITS
@@ -17,19 +17,19 @@ def _scramble(value: int) -> int:
 
 
 @compiled
-def draw_bits(world: World) -> int:
+def draw_bits(world: World) -> np.int64:
     counter = np.int64(world.draws)
     world.draws = (counter + 1) & _LOW_BITS
     return _scramble(_scramble(counter ^ np.int64(world.key_low)) ^ np.int64(world.key_high))
 
 
 @compiled
-def draw_below(world: World, bound: int) -> int:
+def draw_below(world: World, bound: int) -> np.int64:
     return (draw_bits(world) * np.int64(bound)) >> 32
 
 
 @compiled
-def draw_fraction(world: World) -> float:
+def draw_fraction(world: World) -> np.float64:
     return draw_bits(world) / 2.0**32
 
 

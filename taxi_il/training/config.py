@@ -78,9 +78,9 @@ class TrainingConfig(Checked):
     """Lower the learning rate linearly to zero."""
     clip_grad_norm: NonNegative = 0.5
     """The largest gradient norm, for actor and critic each. 0 turns clipping off."""
-    width: Count = Field(64, le=4096)
+    width: Count = Field(default=64, le=4096)
     """Units in a hidden layer."""
-    depth: Count = Field(2, le=16)
+    depth: Count = Field(default=2, le=16)
     """Hidden layers; for symbolic and routes features, rounds of comparing stops."""
     orthogonal_init: bool = True
     """Start an MLP with orthogonal weights and a nearly uniform policy."""
@@ -89,13 +89,13 @@ class TrainingConfig(Checked):
 
     eval_every: Count = 100_000
     """Environment steps between evaluations, each followed by a checkpoint."""
-    eval_episodes: Count = Field(16, le=1_000_000)
+    eval_episodes: Count = Field(default=16, le=1_000_000)
     """Validation episodes, which choose the best checkpoint."""
     tensorboard: bool = False
     """Also log the metrics for TensorBoard, in the run's folder."""
-    workers: Natural = Field(0, le=256)
+    workers: Natural = Field(default=0, le=256)
     """Processes that step outside environments. 0 steps them in this one."""
-    threads: Natural = Field(0, le=1024)
+    threads: Natural = Field(default=0, le=1024)
     """CPU threads. 0 leaves PyTorch's choice."""
     cuda_graphs: bool = True
     """On a GPU, replay the rollout and the update as CUDA graphs."""

@@ -33,7 +33,7 @@ launches = []
 def bind(kernel, device, count, *arguments):
     loop = cuda.jit(kernel.loop_function("cuda", ()))
     # Compiled code widens int16 before it adds; NumPy, which the simulator runs on, does not.
-    arguments = tuple(Atlas(*(table.long() for table in item)) if isinstance(item, Atlas) else item for item in arguments)
+    arguments = tuple(Atlas(*map(torch.Tensor.long, item)) if isinstance(item, Atlas) else item for item in arguments)
     arrays = kernels.host_arrays(arguments)
     return lambda: launches.append(loop[1, count + 1](count, arrays))
 
