@@ -52,7 +52,7 @@ _IMITATION_BY_TASK: dict[str, Settings] = {"fuel3": {"n_timesteps": 16_000}, "fl
 _PPO_BY_TASK: dict[str, Settings] = {
     "pickup8": {"n_timesteps": 2_000_000},
     "deliver3": {"n_timesteps": 2_000_000},
-    "deliver5": {"n_timesteps": 3_500_000},
+    "deliver5": {"n_timesteps": 3_000_000},
     "windy3": {"n_timesteps": 2_000_000},
     "fuel3": {"n_timesteps": 5_000_000},
     "fleet2": {"n_timesteps": 2_000_000, "num_envs": 256, "batch_size": 512, "gae_lambda": 0.85},
