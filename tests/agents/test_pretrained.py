@@ -1,0 +1,54 @@
+"""The shipped policies, on the reference starts."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from agents import FinetuneConfig, ImitationConfig, load_agent
+from taxi_il import eval_agent, random_map, single_taxi_v0
+from taxi_il.envs.domains import TaxiDomain
+from taxi_il.evaluation.episodes import evaluate
+from taxi_il.training.locations import pretrained_runs
+from taxi_il.world.events import Outcome
+from taxi_il.world.starts import load_starts
+from taxi_il.world.tasks import NAMED_TASKS, load_task
+
+STARTS = Path(__file__).parents[1] / "data" / "starts"
+LARGEST_GAPS = [
+    ("pickup3", "pickup3", 0.007),
+    ("pickup8", "pickup8", 0.03),
+    ("deliver3", "deliver3", 0.02),
+    ("deliver5", "deliver5", 0.03),
+    ("fuel3", "fuel3", 0.04),
+    ("windy3", "windy3", 0.04),
+    ("fleet2", "fleet2", 0.08),
+    ("general", "pickup8", 0.06),
+    ("general", "deliver5", 0.06),
+]
+
+
+@pytest.mark.parametrize(("policy", "task_name", "largest_gap"), LARGEST_GAPS)
+def test_a_shipped_policy_is_near_optimal(policy, task_name, largest_gap):
+    task = load_task(task_name)
+    starts = load_starts(STARTS / f"{task_name}.json", task.options)
+    domain = TaxiDomain(task, starts=starts)
+    episodes = evaluate(load_agent(policy, env=domain), domain, len(starts), seed=0)
+    solved = episodes.outcomes == Outcome.SOLVED
+    charged = episodes.steps[solved].sum() + (~solved).sum() * task.options.step_limit
+    assert solved.mean() >= 0.995
+    assert charged / sum(start.optimal_steps for start in starts) - 1 <= largest_gap
+
+
+@pytest.mark.parametrize("name", NAMED_TASKS)
+def test_a_shipped_policy_is_small_and_says_how_it_was_made(name):
+    run = pretrained_runs()[name]
+    assert sum(file.stat().st_size for file in run.iterdir()) < 1_000_000
+    assert FinetuneConfig.read_params(run / "params.json")["task"] == name
+    assert ImitationConfig.read_params(run / "dagger-params.json")["expert"] == "bfs"
+    assert json.loads((run / "params.json").read_text())["format_version"] == 1
+
+
+def test_general_plays_a_new_map_with_another_number_of_passengers():
+    env = single_taxi_v0.gym_env(domain_map=random_map(9, 9, seed=2026), num_passengers=4, initial_seed=0)
+    assert min(eval_agent(env, load_agent("general", env=env), num_episodes=10)) > 300
