@@ -54,7 +54,7 @@ _PPO_BY_TASK: dict[str, Settings] = {
     "deliver3": {"n_timesteps": 2_000_000},
     "deliver5": {"n_timesteps": 3_000_000},
     "windy3": {"n_timesteps": 2_000_000},
-    "fuel3": {"n_timesteps": 5_000_000},
+    "fuel3": {"n_timesteps": 7_000_000, "learning_rate": 1e-3, "gae_lambda": 0.85},
     "fleet2": {"n_timesteps": 2_000_000, "num_envs": 256, "batch_size": 512, "gae_lambda": 0.85},
     "general": {"n_timesteps": 4_000_000, "eval_every": 500_000},
 }
@@ -88,7 +88,6 @@ _SMALLEST: Settings = {
     "num_envs": 16,
     "batch_size": 32,
     "buffer_capacity": 4096,
-    "eval_episodes": 32,
     "n_timesteps": 8192,
     "eval_every": 4096,
 }
@@ -99,7 +98,7 @@ def default_features(task: Task) -> str:
 
 
 def task_defaults(trainer: str, task: Task, features: str, backend: str) -> Settings:
-    name = _name_of(task) if features == default_features(task) else ""
+    name = (_name_of(task) or _most_alike(task)) if features == default_features(task) else ""
     settings = _TAXI | _NETWORKS[features] | _NETWORK_BY_TASK.get(name, {})
     if trainer == "bc":
         settings |= _IMITATION | _IMITATION_BY_FEATURES[features] | _IMITATION_BY_TASK.get(name, {})
@@ -136,9 +135,16 @@ def _shrunk_to_fit(settings: Settings, task: Task) -> Settings:
     """A step's cost grows with the pairs of stops. Keep a large task within a small one's memory and time."""
     pairs = task.options.num_taxis * max(options.num_passengers for options in task.variants) ** 2
     factor = 2 ** max(0, math.floor(math.log2(pairs / _USUAL_PAIRS)))
-    return settings | {
-        name: max(settings[name] // factor, least) for name, least in _SMALLEST.items() if name in settings
-    }
+    shrunk = {name: max(settings[name] // factor, least) for name, least in _SMALLEST.items() if name in settings}
+    # Episodes grow longer as well as dearer.
+    return settings | shrunk | {"eval_episodes": max(settings["eval_episodes"] // factor**2, 8)}
+
+
+def _most_alike(task: Task) -> str:
+    """The named task whose settings suit a user's own, if the general ones do not."""
+    if task.options.num_taxis > 1:
+        return "fleet2"
+    return "fuel3" if any(options.taxis[0].max_fuel for options in task.variants) else ""
 
 
 def _name_of(task: Task) -> str:

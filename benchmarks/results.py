@@ -45,16 +45,19 @@ class ResultsConfig(Checked):
     """Where to train and play."""
 
 
-def train_methods(settings: dict[str, Any], folder: Path) -> dict[str, Path]:
-    def run(kind: Any, name: str, **own: Any) -> Path:
-        return train(kind(**settings, **own, out=folder / name, resume=True))
+def train_methods(name: str, config: ResultsConfig) -> dict[str, Path]:
+    def run(kind: Any, folder: str, **own: Any) -> Path:
+        return train(kind(**EXPERIMENTS[name] | own, out=config.out / name / folder, device=config.device, resume=True))
 
     runs = {"BC": run(ImitationConfig, "bc"), "DAgger": run(ImitationConfig, "dagger", dagger=True)}
     runs["DAgger + PPO"] = run(FinetuneConfig, "ppo_finetune", init=runs["DAgger"])
-    budget = sum(
-        json.loads((first_run(runs[name]) / PARAMS).read_text())["n_timesteps"] for name in ("DAgger", "DAgger + PPO")
-    )
-    return runs | {"PPO from scratch": run(PpoConfig, "ppo", n_timesteps=budget)}
+    if name != "general":
+        params = [first_run(runs[method]) / PARAMS for method in ("DAgger", "DAgger + PPO")]
+        budget = sum(json.loads(path.read_text())["n_timesteps"] for path in params)
+        runs["PPO from scratch"] = run(
+            PpoConfig, "ppo", n_timesteps=budget, **({"seeds": (0,)} if name == "pickup3" else {})
+        )
+    return runs
 
 
 def first_run(folder: Path) -> Path:
@@ -81,9 +84,8 @@ def main(config: ResultsConfig) -> None:
         if name not in EXPERIMENTS:
             raise unknown("experiment", name, EXPERIMENTS)
     for name in config.experiments:
-        settings = EXPERIMENTS[name]
-        runs = train_methods(settings | {"device": config.device}, config.out / name)
-        for task in GENERAL_PLAYS if name == "general" else [settings["task"]]:
+        runs = train_methods(name, config)
+        for task in GENERAL_PLAYS if name == "general" else [EXPERIMENTS[name]["task"]]:
             print_comparison(name, task, runs, config)
 
 

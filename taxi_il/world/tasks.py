@@ -147,10 +147,11 @@ def _map_or_file(value: str, folder: Path) -> Grid | str:
 
 
 def _ample_step_limit(options: Options) -> int:
-    """Enough steps to cross the map twice for every stop."""
+    """Enough steps to cross the map twice for every stop of a taxi's even share."""
     distances = options.domain_map.distances()
     across = int(distances[distances < UNREACHABLE].max()) + 1
-    return min(2 * across * options.num_passengers * (1 if options.pickup_only else 2), MAX_AMOUNT)
+    share = -(-options.num_passengers // options.num_taxis)
+    return min(2 * across * share * (1 if options.pickup_only else 2), MAX_AMOUNT)
 
 
 def _warn_of_missing_stations(task: Task) -> None:
