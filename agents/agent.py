@@ -1,5 +1,6 @@
 """A network as a policy."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from agents.model import ActorCritic, Architecture
 from taxi_il.envs.domains import Domain, TaxiDomain, described_domain, domain_of, taxi_domain_of
 from taxi_il.errors import InputError, validating
-from taxi_il.features.preprocessors import check_fit, make_preprocessor
+from taxi_il.features.preprocessors import check_fit, make_preprocessor, unfamiliar_rules
 from taxi_il.hardware import resolve_device
 from taxi_il.policy import Policy
 from taxi_il.training.checkpoints import load_checkpoint
@@ -71,6 +72,10 @@ def load_agent(
         read_domain = taxi_domain_of if isinstance(trained_on, TaxiDomain) else domain_of
         domain = trained_on if env is None else read_domain(env)
         check_fit(trained_on, domain, architecture.features)
+    if new_rules := unfamiliar_rules(trained_on, domain):
+        warnings.warn(
+            f"{run} was trained without {' or '.join(new_rules)}, so it may fail on {domain.name}", stacklevel=2
+        )
     agent = Agent(domain, architecture, resolve_device(device), network)
     try:
         agent.model.load_state_dict(saved["model"])

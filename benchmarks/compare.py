@@ -60,7 +60,8 @@ def compare_ppo(python: Path, threads: int) -> None:
         our_rate = training_rate(PpoConfig, settings | SAME_UPDATE | SAME_NETWORK, CPU, Stopwatch(5, CPU))
         their_rate = ask_peer(python, "sb3_ppo.py", threads, env_id=name, iterations=5, **rollout, **SAME_UPDATE)
         print(
-            f"PPO on {name}: {our_rate:,.0f} steps/s, Stable-Baselines3 {their_rate:,.0f}: {our_rate / their_rate:.1f} times",
+            f"PPO on {name}: {our_rate:,.0f} steps/s, Stable-Baselines3 {their_rate:,.0f}: "
+            f"{our_rate / their_rate:.1f} times",
             flush=True,
         )
 
@@ -77,8 +78,8 @@ def compare_dagger(python: Path, threads: int) -> None:
     geometry = {"neighbours": grid.neighbours.tolist(), "distances": grid.distances().tolist(), "width": grid.width}
     theirs = ask_peer(python, "imitation_dagger.py", threads, goal=GOAL, patience=300, **geometry)
     print(
-        f"DAgger to {GOAL:.0%} solved: {ours:.2f} s. imitation: {theirs['solved']:.1%} after {theirs['seconds']:.0f} s, "
-        f"{theirs['seconds'] / ours:.0f} times as long"
+        f"DAgger to {GOAL:.0%} solved: {ours:.2f} s. imitation: {theirs['solved']:.1%} "
+        f"after {theirs['seconds']:.0f} s, {theirs['seconds'] / ours:.0f} times as long"
     )
 
 

@@ -104,6 +104,17 @@ def check_fit(trained_on: Domain, played_on: Domain, features: str) -> None:
             )
 
 
+def unfamiliar_rules(trained_on: Domain, played_on: Domain) -> list[str]:
+    """What a `routes` policy can read in `played_on`, but has never had to deal with."""
+
+    def rules(domain: Domain) -> set[str]:
+        variants = domain.task.variants if isinstance(domain, TaxiDomain) else ()
+        taxis = [taxi for options in variants for taxi in options.taxis]
+        return {name for name in ("max_fuel", "can_collide") if any(getattr(taxi, name) for taxi in taxis)}
+
+    return sorted(rules(played_on) - rules(trained_on))
+
+
 def map_preprocess(env: Any, obs: Any, features: str | None = None, info: Mapping[str, Any] | None = None) -> Any:
     """One observation as a network reads it; for an observation dict, a dict.
 

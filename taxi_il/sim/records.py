@@ -61,7 +61,7 @@ PASSENGER = record("cell destination carrier")
 
 
 def capacity(needed: int, smallest: int) -> int:
-    """Room for `needed` entries. Each record size compiles anew, so sizes come in few steps and most tasks share one."""
+    """Room for `needed` entries. Each record size compiles anew, so sizes double and most tasks share one."""
     return smallest if needed <= smallest else capacity(needed, 2 * smallest)
 
 

@@ -112,7 +112,7 @@ def load_task(name_or_file: str | Path) -> Task:
     if name in NAMED_TASKS:
         return Task.from_definition(name, NAMED_TASKS[name])
     if not path.suffix and not path.is_file():
-        raise unknown("task", str(name_or_file), NAMED_TASKS)
+        raise InputError(f"{unknown('task', str(name_or_file), NAMED_TASKS)} (or give the path of a TOML file)")
     text = read_text(path)
     with validating(path):
         definition = tomllib.loads(text)

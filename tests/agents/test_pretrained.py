@@ -52,3 +52,8 @@ def test_a_shipped_policy_is_small_and_says_how_it_was_made(name):
 def test_general_plays_a_new_map_with_another_number_of_passengers():
     env = single_taxi_v0.gym_env(domain_map=random_map(9, 9, seed=2026), num_passengers=4, initial_seed=0)
     assert min(eval_agent(env, load_agent("general", env=env), num_episodes=10)) > 300
+
+
+def test_a_policy_that_never_had_a_tank_comes_with_a_warning():
+    with pytest.warns(UserWarning, match="trained without max_fuel"):
+        load_agent("general", env="fuel3")
