@@ -50,6 +50,8 @@ _NETWORK_BY_TASK: dict[str, Settings] = {
 }
 _IMITATION_BY_TASK: dict[str, Settings] = {"fuel3": {"n_timesteps": 16_000}, "fleet2": {"n_timesteps": 200_000}}
 _PPO_BY_TASK: dict[str, Settings] = {
+    # So many validation starts, to tell a policy that loops once in a thousand episodes from one that does not.
+    "pickup3": {"n_timesteps": 5_000_000, "eval_every": 500_000, "eval_episodes": 10_000},
     "pickup8": {"n_timesteps": 2_000_000},
     "deliver3": {"n_timesteps": 2_000_000},
     "deliver5": {"n_timesteps": 3_000_000},

@@ -22,7 +22,7 @@ class BenchmarkConfig(Checked):
     """Measure DAgger and PPO too."""
     compile: bool = False
     """Train with torch.compile."""
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
     """On a GPU, train with CUDA graphs."""
     seed: Natural = 0
     """Seeds the worlds and the actions."""

@@ -97,7 +97,7 @@ class TrainingConfig(Checked):
     """Processes that step outside environments. 0 steps them in this one."""
     threads: Natural = Field(default=0, le=1024)
     """CPU threads. 0 leaves PyTorch's choice."""
-    cuda_graphs: bool = True
+    cuda_graphs: bool = False
     """On a GPU, replay the rollout and the update as CUDA graphs."""
     compile: bool = False
     """Run the networks through torch.compile."""
