@@ -1,0 +1,25 @@
+"""The benchmark's output. Its figures are for people to judge, so no test holds them to a speed."""
+
+import json
+
+from PIL import Image
+
+from scripts.benchmark import main
+from taxi_il.reports.speed import Speeds, SpeedTable
+
+
+def test_it_gives_a_table_json_and_a_plot(tmp_path, capsys):
+    files = ["--json", str(tmp_path / "speed.json"), "--plot", str(tmp_path / "speed.png")]
+    main(["--num-envs", "1", "8", "--seconds", "0.01", "--device", "cpu", *files])
+    batches = json.loads((tmp_path / "speed.json").read_text())["batches"]
+    assert [batch["num_envs"] for batch in batches] == [1, 8]
+    assert all(batch[name] > 0 for batch in batches for name in ("simulator", "expert", "dagger", "ppo"))
+    assert "pickup3 on CPU" in capsys.readouterr().out
+    assert Image.open(tmp_path / "speed.png").format == "PNG"
+
+
+def test_ratios_and_shares_follow_from_the_rates():
+    table = SpeedTable("mine", "CPU", 2000, 50_000, [Speeds(64, 1e6, 5e5, 1e4, 2e4)], setup_seconds=1)
+    assert "500x" in table.text()
+    assert "3.0%, 2.0%" in table.text()
+    assert "ours is 25x" in table.text()
