@@ -9,9 +9,8 @@ import inspect
 import types
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, NamedTuple, TypeVar, cast
@@ -20,13 +19,13 @@ import numba
 import numpy as np
 import torch
 
+from taxi_il.sim.threads import WORLDS_PER_THREAD, run_in_threads
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _THREADS_PER_BLOCK = 128
 _MAX_CONSTANT_BYTES = 48 * 1024
 """CUDA's constant memory holds 64 KiB."""
-_WORLDS_PER_CPU_THREAD = 4096
-"""Below this, waking another thread costs more than it saves."""
 
 # The two loops below read these names from the globals that `Kernel` gives its own copy of each.
 body: Any = None
@@ -102,9 +101,9 @@ class Kernel:
         if device.type == "cuda":
             return partial(_launch, self._loops[key], count, _convert(arguments, _device_array))
         arrays = host_arrays(arguments)
-        if count < 2 * _WORLDS_PER_CPU_THREAD:
+        if count < 2 * WORLDS_PER_THREAD:
             return partial(self._loops[key], 0, count, arrays)
-        return partial(_run_in_threads, self._loops[key], count, arrays)
+        return partial(run_in_threads, self._loops[key], count, arrays)
 
     def __call__(self, device: torch.device, count: int, *arguments: Any) -> None:
         if count:
@@ -143,15 +142,6 @@ def split_constant(arguments: tuple[Any, ...]) -> tuple[tuple[np.ndarray, ...], 
     if first.records.bytes.numel() > _MAX_CONSTANT_BYTES:
         return (), (first.records, *others)
     return (first.records.numpy(),), tuple(others)
-
-
-def _run_in_threads(loop: Callable[..., None], count: int, arrays: tuple[Any, ...]) -> None:
-    threads = min(torch.get_num_threads(), count // _WORLDS_PER_CPU_THREAD)
-    edges = [count * part // threads for part in range(threads + 1)]
-    others = [_pool().submit(loop, edges[part], edges[part + 1], arrays) for part in range(1, threads)]
-    loop(0, edges[1], arrays)
-    for other in others:
-        other.result()
 
 
 def _launch(loop: Any, count: int, arrays: tuple[Any, ...]) -> None:
@@ -205,11 +195,6 @@ def _cached(jit: Callable[..., Any], function: Callable[..., None], **options: A
     with suppress(RuntimeError):
         return jit(function, cache=True, **options)
     return jit(function, **options)
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor()
 
 
 def _convert(value: Any, convert: Callable[[Any], Any], scalars: Callable[[Any], Any] = lambda value: value) -> Any:

@@ -1,6 +1,7 @@
 """Writes a world's symbolic observations, and reads a world back from them."""
 
 from taxi_il.sim.kernels import compiled
+from taxi_il.sim.lookups import cell_at, count_passengers, count_taxis, other_taxi, taxi_rules
 from taxi_il.sim.records import NOBODY, NOWHERE, UNLIMITED, Array, Rules, World
 from taxi_il.sim.rules import has_arrived
 
@@ -10,13 +11,13 @@ ABSENT = -1
 
 @compiled
 def _write_place(rules: Rules, cell: int, row: Array, at: int) -> int:
-    row[at], row[at + 1] = rules.cells[cell].row, rules.cells[cell].col
+    row[at], row[at + 1] = cell_at(rules, cell).row, cell_at(rules, cell).col
     return at + 2
 
 
 @compiled
 def _write_taxi(rules: Rules, world: World, taxi: int, row: Array, at: int) -> int:
-    own, own_rules = world.taxis[taxi], rules.taxis[taxi]
+    own, own_rules = world.taxis[taxi], taxi_rules(rules, taxi)
     at = _write_place(rules, own.cell, row, at)
     if own_rules.max_fuel != UNLIMITED:
         row[at] = own.fuel
@@ -38,7 +39,7 @@ def _write_passenger(rules: Rules, world: World, index: int, row: Array, at: int
         at = _write_place(rules, passenger.destination, row, at)
         row[at] = has_arrived(passenger)
         at += 1
-    for taxi in range(rules.num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         row[at] = passenger.carrier == taxi
         at += 1
     if rules.has_pickup_order:
@@ -53,14 +54,13 @@ def _write_passenger(rules: Rules, world: World, index: int, row: Array, at: int
 @compiled
 def write_observations(rules: Rules, world: World, rows: Array, names_variant: bool) -> None:
     """Fill `rows`, [taxis, entries]. Shorter observations are padded with zeros."""
-    for taxi in range(rules.num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         row = rows[taxi]
         at = _write_taxi(rules, world, taxi, row, 0)
-        if rules.taxis[taxi].can_see_other_taxi_info:
-            for other in range(rules.num_taxis):
-                if other != taxi:
-                    at = _write_taxi(rules, world, other, row, at)
-        for index in range(rules.num_passengers):
+        if taxi_rules(rules, taxi).can_see_other_taxi_info:
+            for nth in range(count_taxis(rules, world) - 1):
+                at = _write_taxi(rules, world, other_taxi(taxi, nth), row, at)
+        for index in range(count_passengers(rules, world)):
             at = _write_passenger(rules, world, index, row, at)
         if names_variant:
             for spare in range(at, len(row) - 1):
@@ -76,13 +76,13 @@ def _read_place(rules: Rules, row: Array, at: int) -> int:
 
 @compiled
 def _taxi_entries(rules: Rules, taxi: int) -> int:
-    own_rules = rules.taxis[taxi]
+    own_rules = taxi_rules(rules, taxi)
     return 2 + int(own_rules.max_fuel != UNLIMITED) + int(own_rules.has_engine_control) + int(own_rules.can_die)
 
 
 @compiled
 def _read_taxi(rules: Rules, world: World, taxi: int, row: Array) -> None:
-    own, own_rules = world.taxis[taxi], rules.taxis[taxi]
+    own, own_rules = world.taxis[taxi], taxi_rules(rules, taxi)
     has_tank = own_rules.max_fuel != UNLIMITED
     own.cell, own.load = _read_place(rules, row, 0), 0
     own.fuel = min(max(row[2], 0), own_rules.max_fuel) if has_tank else UNLIMITED
@@ -96,20 +96,20 @@ def read_world(variants: Array, world: World, rows: Array) -> Rules:
     world.variant = rows[0, rows.shape[1] - 1] if len(variants) > 1 else 0
     rules = variants[world.variant]
     witness = 0
-    for taxi in range(rules.num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         _read_taxi(rules, world, taxi, rows[taxi])
         if rows[taxi, 0] != ABSENT:
             witness = taxi
     row, at = rows[witness], 0
-    for taxi in range(rules.num_taxis):
-        if taxi == witness or rules.taxis[witness].can_see_other_taxi_info:
+    for taxi in range(count_taxis(rules, world)):
+        if taxi == witness or taxi_rules(rules, witness).can_see_other_taxi_info:
             at += _taxi_entries(rules, taxi)
-    for passenger_index in range(rules.num_passengers):
+    for passenger_index in range(count_passengers(rules, world)):
         passenger = world.passengers[passenger_index]
         passenger.cell, passenger.carrier = _read_place(rules, row, at), NOBODY
         passenger.destination = NOWHERE if rules.pickup_only else _read_place(rules, row, at + 2)
         at += 2 if rules.pickup_only else 5
-        for taxi in range(rules.num_taxis):
+        for taxi in range(count_taxis(rules, world)):
             if row[at + taxi] == 1:
                 passenger.carrier = taxi
                 world.taxis[taxi].load += 1

@@ -54,7 +54,8 @@ TAXI_RULES = record(
 ACTION = record("kind passenger")
 RANKS = record("pickup dropoff")
 """A passenger's 1-based place in each order, or 0."""
-CELL = record("row col station_kind", neighbours=("i4", (NUM_MOVES,)))
+CELL = record("row col station_kind padding", neighbours=("i4", (NUM_MOVES,)))
+"""Padded to 32 bytes, so that finding one takes a shift."""
 
 TAXI = record("cell previous_cell fuel steps load events performed", "engine_on collided dead in_episode", reward="f8")
 PASSENGER = record("cell destination carrier")
@@ -72,7 +73,8 @@ def rules_dtype(taxis: int, passengers: int, actions: int, cells: int) -> np.dty
         "num_taxis num_passengers height width num_free_cells step_limit",
         "pickup_only no_intermediate_dropoff intermediate_dropoff_reward_by_distance distinct_taxi_initial_locations "
         "distinct_passenger_initial_pickups distinct_passenger_dropoffs allow_collided_taxis_on_reset "
-        "allow_arrived_passengers_on_reset clear_dead_taxis has_pickup_order has_dropoff_order has_collisions",
+        "allow_arrived_passengers_on_reset clear_dead_taxis has_pickup_order has_dropoff_order has_collisions "
+        "taxis_are_alike",
         taxis=(TAXI_RULES, (taxis,)),
         ranks=(RANKS, (passengers,)),
         actions=(ACTION, (taxis, actions)),

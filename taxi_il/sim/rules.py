@@ -1,6 +1,7 @@
 """One step of one world. The simulator, the environments and the CUDA kernels all run this source."""
 
 from taxi_il.sim.kernels import compiled
+from taxi_il.sim.lookups import cell_at, count_passengers, count_taxis, other_taxi, taxi_rules
 from taxi_il.sim.records import NOBODY, UNLIMITED, Array, Kind, Record, Rules, World
 from taxi_il.sim.streams import draw_fraction
 from taxi_il.world.events import Event, Outcome
@@ -20,7 +21,7 @@ def is_waiting(passenger: Record) -> bool:
 def jobs_left(rules: Rules, world: World) -> int:
     """How many passengers the objective still needs."""
     count = 0
-    for index in range(rules.num_passengers):
+    for index in range(count_passengers(rules, world)):
         passenger = world.passengers[index]
         count += passenger.carrier == NOBODY if rules.pickup_only else not has_arrived(passenger)
     return count
@@ -31,7 +32,7 @@ def ahead_for_pickup(rules: Rules, world: World, passenger: int) -> int:
     """How many passengers must be picked up before this one."""
     count = 0
     if rules.ranks[passenger].pickup > 1:
-        for other in range(rules.num_passengers):
+        for other in range(count_passengers(rules, world)):
             count += 0 < rules.ranks[other].pickup < rules.ranks[passenger].pickup and is_waiting(
                 world.passengers[other]
             )
@@ -43,7 +44,7 @@ def ahead_for_dropoff(rules: Rules, world: World, passenger: int) -> int:
     """How many passengers must arrive before this one."""
     count = 0
     if rules.ranks[passenger].dropoff > 1:
-        for other in range(rules.num_passengers):
+        for other in range(count_passengers(rules, world)):
             is_ahead = 0 < rules.ranks[other].dropoff < rules.ranks[passenger].dropoff
             count += is_ahead and not has_arrived(world.passengers[other])
     return count
@@ -52,7 +53,7 @@ def ahead_for_dropoff(rules: Rules, world: World, passenger: int) -> int:
 @compiled
 def next_to_board(rules: Rules, world: World, cell: int, named: int) -> int:
     """Whom a pickup on `cell` takes, given room."""
-    for index in range(rules.num_passengers):
+    for index in range(count_passengers(rules, world)):
         passenger = world.passengers[index]
         is_here = (passenger.cell == cell) & is_waiting(passenger)
         if is_here and (named == NOBODY or named == index) and ahead_for_pickup(rules, world, index) == 0:
@@ -63,7 +64,7 @@ def next_to_board(rules: Rules, world: World, cell: int, named: int) -> int:
 @compiled
 def next_to_arrive(rules: Rules, world: World, taxi: int, cell: int, named: int) -> int:
     """Whom a drop-off on `cell` delivers."""
-    for index in range(rules.num_passengers):
+    for index in range(count_passengers(rules, world)):
         rider = world.passengers[index]
         is_home = (rider.carrier == taxi) & (rider.destination == cell)
         if is_home and (named == NOBODY or named == index) and ahead_for_dropoff(rules, world, index) == 0:
@@ -73,27 +74,27 @@ def next_to_arrive(rules: Rules, world: World, taxi: int, cell: int, named: int)
 
 @compiled
 def _on_own_station(rules: Rules, world: World, taxi: int) -> bool:
-    return rules.cells[world.taxis[taxi].cell].station_kind == rules.taxis[taxi].station_kind
+    return cell_at(rules, world.taxis[taxi].cell).station_kind == taxi_rules(rules, taxi).station_kind
 
 
 @compiled
 def _is_stuck(rules: Rules, world: World, taxi: int) -> bool:
     if world.taxis[taxi].fuel > 0:
         return False
-    return not (rules.taxis[taxi].can_refuel_on_empty and _on_own_station(rules, world, taxi))
+    return not (taxi_rules(rules, taxi).can_refuel_on_empty and _on_own_station(rules, world, taxi))
 
 
 @compiled
 def _is_dead(rules: Rules, world: World, taxi: int) -> bool:
     own = world.taxis[taxi]
-    return own.collided or own.steps >= rules.taxis[taxi].max_steps or _is_stuck(rules, world, taxi)
+    return own.collided or own.steps >= taxi_rules(rules, taxi).max_steps or _is_stuck(rules, world, taxi)
 
 
 @compiled
 def _happen(rules: Rules, world: World, taxi: int, event: Event) -> None:
     """An event counts once in a step."""
     own = world.taxis[taxi]
-    own.reward += (1 - (own.events >> event.value & 1)) * rules.taxis[taxi].rewards[event.value]
+    own.reward += (1 - (own.events >> event.value & 1)) * taxi_rules(rules, taxi).rewards[event.value]
     own.events |= 1 << event.value
 
 
@@ -101,16 +102,16 @@ def _happen(rules: Rules, world: World, taxi: int, event: Event) -> None:
 def _move(rules: Rules, world: World, taxi: int, direction: int) -> Event:
     """Returns what went wrong, or `MOVE`."""
     own = world.taxis[taxi]
-    target = rules.cells[own.cell].neighbours[direction]
+    target = cell_at(rules, own.cell).neighbours[direction]
     if not own.engine_on:
         return Event.USE_ENGINE_WHILE_OFF
     if own.fuel == 0:
         return Event.USE_ENGINE_WHILE_NO_FUEL
-    # Written without branches, which a CPU could not predict here.
     is_blocked, own.cell = target == own.cell, target
-    for index in range(rules.num_passengers):
-        passenger = world.passengers[index]
-        passenger.cell += (passenger.carrier == taxi) * (target - passenger.cell)
+    if own.load:
+        for index in range(count_passengers(rules, world)):
+            if world.passengers[index].carrier == taxi:
+                world.passengers[index].cell = target
     return Event.HIT_OBSTACLE if is_blocked else Event.MOVE
 
 
@@ -118,7 +119,7 @@ def _move(rules: Rules, world: World, taxi: int, direction: int) -> Event:
 def _pick_up(rules: Rules, world: World, taxi: int, named: int) -> Event:
     own = world.taxis[taxi]
     boarding = next_to_board(rules, world, own.cell, named)
-    if boarding == NOBODY or own.load >= rules.taxis[taxi].max_capacity:
+    if boarding == NOBODY or own.load >= taxi_rules(rules, taxi).max_capacity:
         return Event.BAD_PICKUP
     world.passengers[boarding].carrier = taxi
     own.load += 1
@@ -134,7 +135,7 @@ def _drop_off(rules: Rules, world: World, taxi: int, named: int) -> Event:
         own.load -= 1
         return Event.FINAL_DROPOFF
     first_rider = NOBODY
-    for index in range(rules.num_passengers):
+    for index in range(count_passengers(rules, world)):
         rider = world.passengers[index]
         if rider.carrier == taxi and (named == NOBODY or named == index):
             if rider.destination == own.cell:  # and yet held back, so by the drop-off order
@@ -147,7 +148,7 @@ def _drop_off(rules: Rules, world: World, taxi: int, named: int) -> Event:
     own.load -= 1
     if rules.intermediate_dropoff_reward_by_distance:
         # The event's own reward is zero in the tables of such a world.
-        here, there = rules.cells[own.cell], rules.cells[world.passengers[first_rider].destination]
+        here, there = cell_at(rules, own.cell), cell_at(rules, world.passengers[first_rider].destination)
         own.reward -= abs(here.row - there.row) + abs(here.col - there.col)
     return Event.INTERMEDIATE_DROPOFF
 
@@ -167,16 +168,16 @@ def _switch_engine(own: Record, on: bool) -> Event:
 @compiled
 def _refuel(rules: Rules, world: World, taxi: int) -> Event:
     if _on_own_station(rules, world, taxi):
-        world.taxis[taxi].fuel = rules.taxis[taxi].max_fuel
+        world.taxis[taxi].fuel = taxi_rules(rules, taxi).max_fuel
         return Event.REFUEL
-    return Event.BAD_FUEL if rules.cells[world.taxis[taxi].cell].station_kind != 0 else Event.BAD_REFUEL
+    return Event.BAD_FUEL if cell_at(rules, world.taxis[taxi].cell).station_kind != 0 else Event.BAD_REFUEL
 
 
 @compiled
 def _redraw(rules: Rules, world: World, taxi: int, chosen: int) -> int:
     left = draw_fraction(world)
     performed = chosen
-    for action in range(rules.taxis[taxi].num_actions):
+    for action in range(taxi_rules(rules, taxi).num_actions):
         chance = rules.chances[taxi, chosen, action]
         if chance > 0 and left >= 0:
             performed = action
@@ -186,7 +187,7 @@ def _redraw(rules: Rules, world: World, taxi: int, chosen: int) -> int:
 
 @compiled
 def _act(rules: Rules, world: World, taxi: int, chosen: int) -> None:
-    own, own_rules = world.taxis[taxi], rules.taxis[taxi]
+    own, own_rules = world.taxis[taxi], taxi_rules(rules, taxi)
     own.steps += 1
     own.performed = _redraw(rules, world, taxi, chosen) if own_rules.is_stochastic else chosen
     action = rules.actions[taxi, own.performed]
@@ -214,7 +215,7 @@ def _act(rules: Rules, world: World, taxi: int, chosen: int) -> None:
 
 @compiled
 def is_obstacle(rules: Rules, world: World, taxi: int) -> bool:
-    return rules.taxis[taxi].can_collide and not (rules.clear_dead_taxis and world.taxis[taxi].dead)
+    return taxi_rules(rules, taxi).can_collide and not (rules.clear_dead_taxis and world.taxis[taxi].dead)
 
 
 @compiled
@@ -223,17 +224,18 @@ def has_crashed(rules: Rules, world: World, taxi: int) -> bool:
     if not is_obstacle(rules, world, taxi):
         return False
     own = world.taxis[taxi]
-    for index in range(rules.num_taxis):
+    for nth in range(count_taxis(rules, world) - 1):
+        index = other_taxi(taxi, nth)
         other = world.taxis[index]
-        swapped = own.cell == other.previous_cell and other.cell == own.previous_cell
-        if index != taxi and (own.cell == other.cell or swapped) and is_obstacle(rules, world, index):
+        swapped = (own.cell == other.previous_cell) & (other.cell == own.previous_cell)
+        if (own.cell == other.cell) | swapped and is_obstacle(rules, world, index):
             return True
     return False
 
 
 @compiled
 def _let_riders_out(rules: Rules, world: World, taxi: int) -> None:
-    for index in range(rules.num_passengers):
+    for index in range(count_passengers(rules, world)):
         if world.passengers[index].carrier == taxi:
             world.passengers[index].carrier = NOBODY
     world.taxis[taxi].load = 0
@@ -242,7 +244,7 @@ def _let_riders_out(rules: Rules, world: World, taxi: int) -> None:
 @compiled
 def _cause_of_failure(rules: Rules, world: World) -> Outcome:
     cause = Outcome.OUT_OF_TIME
-    for taxi in range(rules.num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         if world.taxis[taxi].collided:
             return Outcome.COLLISION
         if _is_stuck(rules, world, taxi):
@@ -253,27 +255,26 @@ def _cause_of_failure(rules: Rules, world: World) -> Outcome:
 @compiled
 def advance(rules: Rules, world: World, actions: Array) -> tuple[Outcome, bool]:
     """Play one step. Returns how the episode ended (`UNKNOWN` if it goes on), and whether the step limit cut it."""
-    num_taxis = rules.num_taxis
     world.steps += 1
-    for taxi in range(num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         own = world.taxis[taxi]
         own.events, own.reward, own.previous_cell = 0, 0.0, own.cell
         if not own.dead:
             # A kernel cannot raise, so an action out of range must at least stay inside the tables.
-            _act(rules, world, taxi, min(max(actions[taxi], 0), rules.taxis[taxi].num_actions - 1))
+            _act(rules, world, taxi, min(max(actions[taxi], 0), taxi_rules(rules, taxi).num_actions - 1))
             own.dead = _is_dead(rules, world, taxi)
         elif own.in_episode:
             _happen(rules, world, taxi, Event.DEAD)
 
     if rules.has_collisions:
-        for taxi in range(num_taxis):
+        for taxi in range(count_taxis(rules, world)):
             if not world.taxis[taxi].collided and has_crashed(rules, world, taxi):
                 world.taxis[taxi].collided = True
                 _happen(rules, world, taxi, Event.COLLISION)
 
     solved = jobs_left(rules, world) == 0
     all_dead, fumbled = True, False
-    for taxi in range(num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         own = world.taxis[taxi]
         own.dead = own.dead or own.collided
         all_dead = all_dead and own.dead
@@ -282,9 +283,9 @@ def advance(rules: Rules, world: World, actions: Array) -> tuple[Outcome, bool]:
         elif own.in_episode and own.dead:
             if _is_stuck(rules, world, taxi):
                 _happen(rules, world, taxi, Event.STUCK_WITHOUT_FUEL)
-            if own.steps >= rules.taxis[taxi].max_steps:
+            if own.steps >= taxi_rules(rules, taxi).max_steps:
                 _happen(rules, world, taxi, Event.OUT_OF_TIME)
-        if own.dead and own.load > 0 and rules.taxis[taxi].passenger_fumble:
+        if own.dead and own.load > 0 and taxi_rules(rules, taxi).passenger_fumble:
             _let_riders_out(rules, world, taxi)
             fumbled = True
 

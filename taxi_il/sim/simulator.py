@@ -10,6 +10,7 @@ from torch import Tensor
 from taxi_il.batch import Step
 from taxi_il.errors import InputError
 from taxi_il.sim.kernels import Constant, Kernel, Records, compiled
+from taxi_il.sim.lookups import count_taxis
 from taxi_il.sim.observe import write_observations
 from taxi_il.sim.records import NOWHERE, Array, Rules, World, world_dtype
 from taxi_il.sim.reset import begin_episode, draw_places
@@ -30,18 +31,22 @@ def _rules_of(variants: Array, world: World) -> Rules:
 def _show(index: int, variants: Array, world: World, out: Step) -> None:
     rules = _rules_of(variants, world)
     write_observations(rules, world, out.obs[index], len(variants) > 1)
-    for taxi in range(rules.num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         out.alive[index, taxi] = not world.taxis[taxi].dead
 
 
 @compiled
-def reset_world(index: int, variants: Array, worlds: Array, out: Step, draws: bool) -> None:
-    world = worlds[index]
+def _restart(variants: Array, world: World, draws: bool) -> None:
     if draws:
         world.variant = draw_below(world, len(variants)) if len(variants) > 1 else 0
         draw_places(_rules_of(variants, world), world)
     begin_episode(_rules_of(variants, world), world)
-    _show(index, variants, world, out)
+
+
+@compiled
+def reset_world(index: int, variants: Array, worlds: Array, out: Step, draws: bool) -> None:
+    _restart(variants, worlds[index], draws)
+    _show(index, variants, worlds[index], out)
 
 
 @compiled
@@ -51,18 +56,18 @@ def step_world(index: int, variants: Array, worlds: Array, out: Step, actions: A
     outcome, cut = advance(rules, world, actions[index])
     ended = outcome != Outcome.UNKNOWN
     out.ended[index], out.outcome[index] = ended, outcome.value
-    for taxi in range(rules.num_taxis):
+    for taxi in range(count_taxis(rules, world)):
         own = world.taxis[taxi]
         leaves = (ended and not cut) or (own.dead and rules.clear_dead_taxis)
         out.reward[index, taxi] = own.reward
         out.terminated[index, taxi] = own.in_episode and leaves
         out.truncated[index, taxi] = own.in_episode and cut and not leaves
         own.in_episode = own.in_episode and not leaves
-    _show(index, variants, world, out)
     if ended:
         write_observations(rules, world, out.final_obs[index], len(variants) > 1)
         if restarts:
-            reset_world(index, variants, worlds, out, True)
+            _restart(variants, world, True)
+    _show(index, variants, world, out)
 
 
 RESET = Kernel(reset_world)

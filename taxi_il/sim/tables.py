@@ -109,9 +109,11 @@ def _fill_rules(rules: Rules, options: Options) -> None:
         has_pickup_order=bool(options.pickup_order),
         has_dropoff_order=bool(options.dropoff_order),
         has_collisions=any(taxi.can_collide for taxi in options.taxis),
+        taxis_are_alike=False,
     )
     for taxi in range(options.num_taxis):
         _fill_taxi(rules, options, taxi)
+    rules.taxis_are_alike = (rules.taxis[: options.num_taxis] == rules.taxis[0]).all()
     for name, order in (("pickup", options.pickup_order), ("dropoff", options.dropoff_order)):
         rules.ranks[name][list(order)] = range(1, len(order) + 1)
     cells = rules.cells[: len(grid.symbols)]

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from taxi_il.sim import kernels
+from taxi_il.sim.threads import run_in_threads
 
 PROGRAM = """
 import torch
@@ -76,3 +77,13 @@ def test_threads_cover_every_world_once(monkeypatch):
     out = torch.zeros(20_001, dtype=torch.int64)
     kernels.Kernel(count_up)(torch.device("cpu"), len(out), out)
     assert torch.equal(out, torch.arange(1, len(out) + 1))
+
+
+def test_an_error_in_another_thread_reaches_the_caller(monkeypatch):
+    def fail_past_the_first_share(first, stop, arrays):
+        if first:
+            raise IndexError(first)
+
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    with pytest.raises(IndexError, match="5000"):
+        run_in_threads(fail_past_the_first_share, 10_000, ())
