@@ -5,9 +5,19 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from taxi_il.errors import InputError
 from taxi_il.training.cluster import Cluster
+
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-5,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 class Optimizer:
@@ -22,12 +32,11 @@ class Optimizer:
         self._clip_grad_norm, self._cluster, self._learning_rate = clip_grad_norm, cluster, learning_rate
         self._weights = nn.utils.parameters_to_vector(self.parameters).detach()
         nn.utils.vector_to_parameters(self._weights, self.parameters)
-        self._weights.grad = self._gradient = torch.zeros_like(self._weights)
+        self._gradient = torch.zeros_like(self._weights)
         # A tensor, since a CUDA graph would freeze a number.
         self._current_rate = torch.tensor(learning_rate, device=self._weights.device)
-        self._adam = torch.optim.Adam(
-            [self._weights], self._current_rate, eps=1e-5, fused=True, capturable=self._weights.is_cuda
-        )
+        self._state = {name: torch.zeros_like(self._weights) for name in ("exp_avg", "exp_avg_sq")}
+        self._state["step"] = torch.zeros((), device=self._weights.device)
 
     def scale_learning_rate(self, factor: float) -> None:
         self._current_rate.fill_(self._learning_rate * factor)
@@ -37,13 +46,26 @@ class Optimizer:
         self._cluster.mean(self._gradient)
         if self._clip_grad_norm:
             self._gradient.div_((self._gradient.norm() / self._clip_grad_norm).clamp_(min=1))
-        self._adam.step()
+        # Not the Adam class, whose step takes four times as long and which imports torch's compiler, in two seconds.
+        adam(
+            [self._weights],
+            [self._gradient],
+            exp_avgs=[self._state["exp_avg"]],
+            exp_avg_sqs=[self._state["exp_avg_sq"]],
+            max_exp_avg_sqs=[],
+            state_steps=[self._state["step"]],
+            lr=self._current_rate,
+            fused=True,
+            capturable=self._weights.is_cuda,
+            **_ADAM,
+        )
 
     def state_dict(self) -> dict[str, Any]:
-        return dict(self._adam.state.get(self._weights, {}))
+        return dict(self._state)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._adam.state[self._weights] = {name: tensor.to(self._weights.device) for name, tensor in state.items()}
+        for name, tensor in state.items():
+            self._state[name].copy_(tensor)
 
 
 def descend(loss: Tensor, optimizers: Sequence[Optimizer]) -> None:
