@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -51,6 +51,25 @@ class Agent(Policy):
             raise InputError(f"the network's actor gives {list(outputs.shape[1:])} outputs a sample, not [{size}]")
 
 
+class SavedPolicy(NamedTuple):
+    path: Path
+    architecture: Architecture
+    trained_on: Domain
+    weights: dict[str, Tensor]
+
+
+def read_policy(run: str | Path) -> SavedPolicy:
+    """`run` is as in `load_agent`."""
+    path = find_policy(run)
+    saved = load_checkpoint(path)
+    with validating(path):
+        blueprint = saved.get("blueprint")
+        if not blueprint:
+            raise InputError("it holds a bare module's weights, not an agent's")
+        architecture, trained_on = Architecture(**blueprint["architecture"]), described_domain(blueprint["domain"])
+    return SavedPolicy(path, architecture, trained_on, saved["model"])
+
+
 def load_agent(
     run: str | Path, env: Any = None, device: str | torch.device = "cpu", network: nn.Module | None = None
 ) -> Agent:
@@ -59,10 +78,8 @@ def load_agent(
     With `env`, it plays that instead of what it was trained on. `network` is needed only for a run that trained a
     user's own module, since a checkpoint holds no code.
     """
-    path = find_policy(run)
-    saved = load_checkpoint(path)
+    path, architecture, trained_on, weights = read_policy(run)
     with validating(path):
-        architecture, trained_on = read_blueprint(saved)
         if architecture.is_custom != (network is not None):
             raise InputError(
                 "it holds the weights of your own module; pass one as load_agent(run, network=...)"
@@ -78,15 +95,7 @@ def load_agent(
         )
     agent = Agent(domain, architecture, resolve_device(device), network)
     try:
-        agent.model.load_state_dict(saved["model"])
+        agent.model.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"{path}: the weights do not fit the network: {' '.join(str(error).split())}") from None
     return agent
-
-
-def read_blueprint(saved: dict[str, Any]) -> tuple[Architecture, Domain]:
-    """What a checkpoint's policy is, and what it was trained on."""
-    blueprint = saved.get("blueprint")
-    if not blueprint:
-        raise InputError("it holds a bare module's weights, not an agent's")
-    return Architecture(**blueprint["architecture"]), described_domain(blueprint["domain"])

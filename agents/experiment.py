@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from agents import tuned
-from agents.agent import read_blueprint
+from agents.agent import read_policy
 from agents.config import FinetuneConfig, ImitationConfig
 from taxi_il.demonstrations import Demonstrations
 from taxi_il.envs.domains import Domain, OutsideDomain, TaxiDomain, domain_of
 from taxi_il.errors import InputError, validating
-from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import BEST, PARAMS, find_policy, runs_folder, seed_run, seed_runs
 from taxi_il.training.run_folder import check_is_free, stored_params
@@ -88,7 +87,9 @@ def _domain(settings: Settings, make_env: EnvFactory | None) -> Domain:
     if make_env:
         if not callable(make_env):
             raise InputError("make_env should be a function that makes a new environment, such as `lambda: MyEnv()`")
-        sample = domain_of(make_env())
+        env = make_env()
+        sample = domain_of(env)
+        env.close()
         if isinstance(sample, TaxiDomain):
             return TaxiDomain(with_step_limit(sample.task), backend, workers)
         assert isinstance(sample, OutsideDomain)
@@ -157,10 +158,7 @@ def _with_clone(settings: Settings, seed: int | None, make_env: EnvFactory | Non
     # Of several clones, each seed takes its own. A folder that is also one run serves a single seed itself.
     if (seed is not None or not (init / BEST).exists()) and seed_run(init, settings.get("seed", 0)).exists():
         init = seed_run(init, settings.get("seed", 0))
-    path = find_policy(init)
-    saved = load_checkpoint(path)
-    with validating(path):
-        architecture, trained_on = read_blueprint(saved)
+    _, architecture, trained_on, _ = read_policy(init)
     network = architecture.model_dump(include=set(_NETWORK_SETTINGS))
     for name, value in network.items():
         if settings.get(name) not in (None, value):

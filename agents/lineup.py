@@ -10,17 +10,16 @@ from typing import Any
 
 import torch
 
-from agents.agent import load_agent, read_blueprint
+from agents.agent import load_agent, read_policy
 from experts import BfsAgent, OptimalAgent
 from experts.optimal import NoOptimum
 from taxi_il.envs.domains import Domain, OutsideDomain, TaxiDomain
-from taxi_il.errors import InputError, validating
+from taxi_il.errors import InputError
 from taxi_il.evaluation.comparison import EXPERT, OPTIMAL, RANDOM, Comparison, Entrant, compare
 from taxi_il.evaluation.config import PlayConfig
 from taxi_il.evaluation.episodes import Episodes, evaluate
 from taxi_il.hardware import resolve_device
 from taxi_il.policy import Policy, RandomPolicy
-from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.world.starts import load_starts, task_named_in
@@ -170,10 +169,7 @@ def _domain(config: PlayConfig) -> Domain:
     elif task or not runs:
         domain = TaxiDomain(load_task(task or "pickup3"))
     else:
-        path = find_policy(_runs_in(runs[0])[0])
-        saved = load_checkpoint(path)
-        with validating(path):
-            domain = read_blueprint(saved)[1]
+        domain = read_policy(_runs_in(runs[0])[0]).trained_on
     if isinstance(domain, TaxiDomain):
         starts = load_starts(config.starts, domain.task.options) if config.starts else None
         return TaxiDomain(with_step_limit(domain.task), config.backend, starts=starts)

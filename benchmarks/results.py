@@ -29,6 +29,8 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
     "fleet2": {"task": "fleet2"},
     "general": {"task": "general"},
 }
+SCRATCH: dict[str, dict[str, Any]] = {"pickup3": {"seeds": (0,)}}
+"""Where PPO from scratch differs from the other methods."""
 GENERAL_PLAYS = ("pickup8", "deliver5")
 
 
@@ -51,12 +53,9 @@ def train_methods(name: str, config: ResultsConfig) -> dict[str, Path]:
 
     runs = {"BC": run(ImitationConfig, "bc"), "DAgger": run(ImitationConfig, "dagger", dagger=True)}
     runs["DAgger + PPO"] = run(FinetuneConfig, "ppo_finetune", init=runs["DAgger"])
-    if name != "general":
-        params = [first_run(runs[method]) / PARAMS for method in ("DAgger", "DAgger + PPO")]
-        budget = sum(json.loads(path.read_text())["n_timesteps"] for path in params)
-        runs["PPO from scratch"] = run(
-            PpoConfig, "ppo", n_timesteps=budget, **({"seeds": (0,)} if name == "pickup3" else {})
-        )
+    params = [first_run(runs[method]) / PARAMS for method in ("DAgger", "DAgger + PPO")]
+    budget = sum(json.loads(path.read_text())["n_timesteps"] for path in params)
+    runs["PPO from scratch"] = run(PpoConfig, "ppo", n_timesteps=budget, **SCRATCH.get(name, {}))
     return runs
 
 

@@ -89,6 +89,26 @@ def test_training_batches_truncate_and_restart_alike(real):
             assert torch.equal(getattr(mine, field), getattr(other, field)), field
 
 
+def test_a_resumed_batch_does_not_replay_its_first_starts(real):
+    def batch():
+        return TaxiDomain(load_task("pickup3"), "multi_taxi").training_batch(3, CPU, 1)
+
+    def resumed_starts(state):
+        resumed = batch()
+        resumed.reset()
+        resumed.load_state_dict(state)
+        return resumed.latest.obs
+
+    first = batch()
+    seen = [first.reset().clone()]
+    state = first.state_dict()
+    simulator = TaxiDomain(load_task("pickup3")).training_batch(3, CPU, 1)
+    seen += [simulator.reset().clone() for _ in range(2)]
+    starts = resumed_starts(state)
+    assert torch.equal(starts, resumed_starts(state))
+    assert not any((starts == earlier).all(-1).any() for earlier in seen)
+
+
 @pytest.mark.parametrize("expert", [BfsAgent, OptimalAgent])
 @pytest.mark.parametrize("kind", ["gym_env", "parallel_env"])
 def test_experts_solve_its_environments(real, expert, kind):
