@@ -28,7 +28,7 @@ class Cloning:
     """The gradient step of imitation."""
 
     def __init__(self, agent: Agent, learning_rate: float, clip_grad_norm: float, cluster: Cluster) -> None:
-        self._model = agent.model
+        self._model, self._cluster = agent.model, cluster
         # A label that the network is built never to play, such as waiting on an empty road, should teach nothing.
         self._least_log_prob = NEVER / 10 if agent.architecture.features == "routes" else -torch.inf
         self.optimizer = Optimizer(agent.model.policy_parameters(), learning_rate, clip_grad_norm, cluster)
@@ -41,6 +41,13 @@ class Cloning:
         loss = self.loss(features, labels)
         descend(loss, [self.optimizer])
         return loss.detach()
+
+    def train_on(self, buffer: ReplayBuffer, num_updates: int) -> float:
+        """Returns the mean loss."""
+        total = torch.zeros((), device=buffer.device)
+        for _ in range(num_updates):
+            total += self.step(*buffer.sample())
+        return float(self._cluster.mean(total)) / num_updates
 
 
 class BCAgent(Agent):
@@ -98,10 +105,10 @@ class ImitationLearner(RolloutLearner):
             expert = FunctionPolicy(agent.codec, expert)
         super().__init__(agent, env, config, cluster, plans_on_host=not isinstance(expert, BfsAgent))
         self._expert, self._config = expert, config
-        cloning = Cloning(agent, config.learning_rate, config.clip_grad_norm, cluster)
+        self.cloning = cloning = Cloning(agent, config.learning_rate, config.clip_grad_norm, cluster)
         cloning.loss = self.compiled(cloning.loss)  # type: ignore[method-assign]
+        cloning.step = graphed(cloning.step, self.graphs_updates)  # type: ignore[method-assign]
         self.optimizers = [cloning.optimizer]
-        self._update = graphed(cloning.step, self.graphs_updates)
         batch_size = cluster.share(config.batch_size, "batch_size")
         self.buffer = ReplayBuffer(config.buffer_capacity // cluster.size, batch_size, agent.device)
         actions = self.rollout.actions
@@ -132,13 +139,8 @@ class ImitationLearner(RolloutLearner):
         features, alive = self.rollout.features[:-1], self.rollout.alive[:-1]
         self.buffer.extend(features[alive], self._labels[alive])
         self.model.observe(features, alive, self.cluster)
-        return {"loss": self.train_on_buffer(), "beta": beta, "labels": len(self.buffer) * self.cluster.size}
-
-    def train_on_buffer(self) -> float:
-        total = torch.zeros((), device=self.agent.device)
-        for _ in range(self._config.updates_per_iteration):
-            total += self._update(*self.buffer.sample())
-        return float(self.cluster.mean(total)) / self._config.updates_per_iteration
+        loss = self.cloning.train_on(self.buffer, config.updates_per_iteration)
+        return {"loss": loss, "beta": beta, "labels": len(self.buffer) * self.cluster.size}
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"buffer": self.buffer}

@@ -3,8 +3,6 @@
 import zlib
 from typing import Any
 
-import torch
-
 from agents.agent import Agent
 from agents.config import ImitationConfig
 from agents.imitation import Cloning
@@ -22,7 +20,7 @@ class OfflineLearner:
 
     def __init__(self, agent: Agent, demonstrations: Demonstrations, config: ImitationConfig, cluster: Cluster) -> None:
         self.agent, self.model = agent, agent.model
-        self._config, self._cluster = config, cluster
+        self._config = config
         self._cloning = Cloning(agent, config.learning_rate, config.clip_grad_norm, cluster)
         obs, labels = demonstrations.read()
         check_training_fits(agent, obs, config, cluster)
@@ -40,8 +38,7 @@ class OfflineLearner:
         self._cloning.optimizer.scale_learning_rate(
             1 - iteration / num_iterations if config.anneal_learning_rate else 1
         )
-        losses = [self._cloning.step(*self.buffer.sample()) for _ in range(config.updates_per_iteration)]
-        return {"loss": float(self._cluster.mean(torch.stack(losses).mean())), "labels": len(self.buffer)}
+        return {"loss": self._cloning.train_on(self.buffer, config.updates_per_iteration), "labels": len(self.buffer)}
 
     def state_dict(self) -> dict[str, Any]:
         optimizer = self._cloning.optimizer.state_dict()

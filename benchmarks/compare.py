@@ -36,6 +36,8 @@ class CompareConfig(Checked):
     """A Python that has imitation."""
     threads: Count = 2
     """For every library."""
+    compile: bool = False
+    """Also time our PPO with torch.compile, which needs a C++ compiler."""
 
 
 def ask_peer(python: Path, script: str, threads: int, **settings: Any) -> Any:
@@ -44,7 +46,7 @@ def ask_peer(python: Path, script: str, threads: int, **settings: Any) -> Any:
     return json.loads(output.splitlines()[-1])
 
 
-def compare_ppo(python: Path, threads: int) -> None:
+def compare_ppo(python: Path, threads: int, compiles: bool) -> None:
     rollout = {"num_envs": 16, "horizon": 256}
     # On pickup3 each library gets the rollout that suits it, since multi-taxi gains nothing from more worlds.
     ours = {
@@ -57,13 +59,11 @@ def compare_ppo(python: Path, threads: int) -> None:
         },
     }
     for name, settings in ours.items():
-        our_rate = training_rate(PpoConfig, settings | SAME_UPDATE | SAME_NETWORK, CPU, Stopwatch(5, CPU))
-        their_rate = ask_peer(python, "sb3_ppo.py", threads, env_id=name, iterations=5, **rollout, **SAME_UPDATE)
-        print(
-            f"PPO on {name}: {our_rate:,.0f} steps/s, Stable-Baselines3 {their_rate:,.0f}: "
-            f"{our_rate / their_rate:.1f} times",
-            flush=True,
-        )
+        theirs = ask_peer(python, "sb3_ppo.py", threads, env_id=name, iterations=5, **rollout, **SAME_UPDATE)
+        print(f"PPO on {name}, Stable-Baselines3: {theirs:,.0f} steps/s", flush=True)
+        for label, own in ({"taxi-il": {}} | ({"with --compile": {"compile": True}} if compiles else {})).items():
+            rate = training_rate(PpoConfig, settings | own | SAME_UPDATE | SAME_NETWORK, CPU, Stopwatch(5, CPU))
+            print(f"  {label}: {rate:,.0f} steps/s, {rate / theirs:.1f} times as many", flush=True)
 
 
 def compare_dagger(python: Path, threads: int) -> None:
@@ -88,7 +88,7 @@ def main(config: CompareConfig) -> None:
         raise InputError("name a peer's Python with --sb3-python or --imitation-python")
     torch.set_num_threads(config.threads)
     if config.sb3_python:
-        compare_ppo(config.sb3_python, config.threads)
+        compare_ppo(config.sb3_python, config.threads, config.compile)
     if config.imitation_python:
         compare_dagger(config.imitation_python, config.threads)
 

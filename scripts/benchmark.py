@@ -6,14 +6,15 @@ from dataclasses import asdict
 from taxi_il.command import run_command
 from taxi_il.errors import validating
 from taxi_il.evaluation.benchmark_config import BenchmarkConfig
+from taxi_il.reports.targets import prepare_target
 
 
 def measure(config: BenchmarkConfig) -> None:
+    for target in filter(None, (config.json_file, config.plot)):
+        prepare_target(target)
     # Imported here so that --help does not wait for torch.
     from agents.benchmark import benchmark
 
-    for target in filter(None, (config.json_file, config.plot)):
-        target.parent.mkdir(parents=True, exist_ok=True)
     speeds = benchmark(config)
     print(speeds.text())
     if config.json_file:

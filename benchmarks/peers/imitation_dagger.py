@@ -9,6 +9,7 @@ import tempfile
 import time
 from typing import Any
 
+import datasets
 import gymnasium
 import numpy as np
 import torch
@@ -76,6 +77,7 @@ def solved_share(policy: ActorCriticPolicy, env: TaxiCentred) -> float:
 
 
 def main(neighbours: Any, distances: Any, width: int, goal: float, patience: float) -> None:
+    datasets.disable_progress_bars()
     neighbours, rng = np.array(neighbours), np.random.default_rng(0)
     env, venv = TaxiCentred(neighbours, width), DummyVecEnv([lambda: TaxiCentred(neighbours, width)] * 16)
     venv.seed(0)

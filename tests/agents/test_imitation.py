@@ -97,7 +97,7 @@ def test_the_bfs_expert_teaches_a_wrapped_taxi_environment(tmp_path):
 def test_the_loss_falls_on_plain_taxi_features(tmp_path, features):
     learner = learner_for(imitation(tmp_path, features=features, updates_per_iteration=40), PICKUP)
     first = learner.iterate(0, 1)["loss"]
-    assert learner.train_on_buffer() < 0.75 * first
+    assert learner.cloning.train_on(learner.buffer, 40) < 0.75 * first
 
 
 @pytest.mark.parametrize(
