@@ -32,23 +32,35 @@ def _write_taxi(rules: Rules, world: World, taxi: int, row: Array, at: int) -> i
 
 
 @compiled
-def _write_passenger(rules: Rules, world: World, index: int, row: Array, at: int) -> int:
+def _write_passenger(rules: Rules, world: World, index: int, rows: Array) -> None:
+    # Read once for all taxis. After each write, the compiler would have to assume that the world had changed.
     passenger = world.passengers[index]
-    at = _write_place(rules, passenger.cell, row, at)
-    if not rules.pickup_only:
-        at = _write_place(rules, passenger.destination, row, at)
-        row[at] = has_arrived(passenger)
-        at += 1
+    cell, destination, carrier = passenger.cell, passenger.destination, passenger.carrier
+    arrived = has_arrived(passenger)
     for taxi in range(count_taxis(rules, world)):
-        row[at] = passenger.carrier == taxi
-        at += 1
-    if rules.has_pickup_order:
-        row[at] = rules.ranks[index].pickup
-        at += 1
-    if rules.has_dropoff_order:
-        row[at] = rules.ranks[index].dropoff
-        at += 1
-    return at
+        row = rows[taxi]
+        at = _write_place(rules, cell, row, _passenger_at(rules, taxi, index))
+        if not rules.pickup_only:
+            at = _write_place(rules, destination, row, at)
+            row[at] = arrived
+            at += 1
+        for other in range(count_taxis(rules, world)):
+            row[at] = carrier == other
+            at += 1
+        if rules.has_pickup_order:
+            row[at] = rules.ranks[index].pickup
+            at += 1
+        if rules.has_dropoff_order:
+            row[at] = rules.ranks[index].dropoff
+
+
+@compiled
+def _passenger_at(rules: Rules, taxi: int, index: int) -> int:
+    """Where a passenger's entries begin in a taxi's observation."""
+    entries = (
+        (2 if rules.pickup_only else 5) + rules.num_taxis + int(rules.has_pickup_order) + int(rules.has_dropoff_order)
+    )
+    return taxi_rules(rules, taxi).entries_for_taxis + index * entries
 
 
 @compiled
@@ -60,12 +72,12 @@ def write_observations(rules: Rules, world: World, rows: Array, names_variant: b
         if taxi_rules(rules, taxi).can_see_other_taxi_info:
             for nth in range(count_taxis(rules, world) - 1):
                 at = _write_taxi(rules, world, other_taxi(taxi, nth), row, at)
-        for index in range(count_passengers(rules, world)):
-            at = _write_passenger(rules, world, index, row, at)
         if names_variant:
-            for spare in range(at, len(row) - 1):
+            for spare in range(_passenger_at(rules, taxi, rules.num_passengers), len(row) - 1):
                 row[spare] = 0
             row[len(row) - 1] = world.variant
+    for index in range(count_passengers(rules, world)):
+        _write_passenger(rules, world, index, rows)
 
 
 @compiled
@@ -75,19 +87,15 @@ def _read_place(rules: Rules, row: Array, at: int) -> int:
 
 
 @compiled
-def _taxi_entries(rules: Rules, taxi: int) -> int:
-    own_rules = taxi_rules(rules, taxi)
-    return 2 + int(own_rules.max_fuel != UNLIMITED) + int(own_rules.has_engine_control) + int(own_rules.can_die)
-
-
-@compiled
 def _read_taxi(rules: Rules, world: World, taxi: int, row: Array) -> None:
     own, own_rules = world.taxis[taxi], taxi_rules(rules, taxi)
     has_tank = own_rules.max_fuel != UNLIMITED
     own.cell, own.load = _read_place(rules, row, 0), 0
     own.fuel = min(max(row[2], 0), own_rules.max_fuel) if has_tank else UNLIMITED
     own.engine_on = not own_rules.has_engine_control or row[2 + int(has_tank)] == 1
-    own.dead = row[0] == ABSENT or (own_rules.can_die and row[_taxi_entries(rules, taxi) - 1] == 1)
+    own.dead = row[0] == ABSENT or (
+        own_rules.can_die and row[2 + int(has_tank) + int(own_rules.has_engine_control)] == 1
+    )
 
 
 @compiled
@@ -100,12 +108,9 @@ def read_world(variants: Array, world: World, rows: Array) -> Rules:
         _read_taxi(rules, world, taxi, rows[taxi])
         if rows[taxi, 0] != ABSENT:
             witness = taxi
-    row, at = rows[witness], 0
-    for taxi in range(count_taxis(rules, world)):
-        if taxi == witness or taxi_rules(rules, witness).can_see_other_taxi_info:
-            at += _taxi_entries(rules, taxi)
+    row = rows[witness]
     for passenger_index in range(count_passengers(rules, world)):
-        passenger = world.passengers[passenger_index]
+        passenger, at = world.passengers[passenger_index], _passenger_at(rules, witness, passenger_index)
         passenger.cell, passenger.carrier = _read_place(rules, row, at), NOBODY
         passenger.destination = NOWHERE if rules.pickup_only else _read_place(rules, row, at + 2)
         at += 2 if rules.pickup_only else 5
@@ -113,5 +118,4 @@ def read_world(variants: Array, world: World, rows: Array) -> Rules:
             if row[at + taxi] == 1:
                 passenger.carrier = taxi
                 world.taxis[taxi].load += 1
-        at += rules.num_taxis + int(rules.has_pickup_order) + int(rules.has_dropoff_order)
     return rules

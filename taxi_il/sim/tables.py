@@ -139,6 +139,7 @@ def _fill_taxi(rules: Rules, options: Options, taxi: int) -> None:
         max_capacity=None if options.pickup_only else own.max_capacity,
         station_kind=STATION_KINDS[own.fuel_type],
         num_actions=len(names),
+        entries_for_taxis=sum(not name.startswith("passenger") for name in observation_fields(options, taxi)),
         engine_off_on_empty_tank=own.engine_off_on_empty_tank and own.has_engine_control,
         can_die=can_die(own),
         is_stochastic=bool(own.stochastic_actions),
