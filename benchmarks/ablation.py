@@ -20,7 +20,7 @@ from taxi_il.world.validation import Checked
 
 SEEDS = (0, 1, 2)
 # Shorter than the tuned budgets, by the end of which most variants have caught up.
-PICKUP3_STEPS, CARTPOLE_STEPS = 1_000_000, 40_000
+PICKUP3_STEPS, CARTPOLE_STEPS = 500_000, 40_000
 SWITCHES: dict[str, list[dict[str, Any]]] = {
     "pickup3": [
         {},
@@ -59,7 +59,7 @@ class AblationConfig(Checked):
 def pickup3_scores(switch: dict[str, Any], out: Path, device: Device) -> list[float]:
     """Each seed's gap in percent. The last policy is scored, since choosing the best would hide a collapse."""
     clones = train(ImitationConfig(dagger=True, seeds=SEEDS, out=out.parent / "dagger", resume=True, device=device))
-    budget: dict[str, Any] = {"n_timesteps": PICKUP3_STEPS, "eval_every": PICKUP3_STEPS}
+    budget: dict[str, Any] = {"n_timesteps": PICKUP3_STEPS, "eval_every": PICKUP3_STEPS, "eval_episodes": 100}
     train(FinetuneConfig(**switch | budget, init=clones, seeds=SEEDS, out=out, resume=True, device=device))
     lineup = line_up(PlayConfig(policies=tuple(str(run / LAST) for run in seed_runs(out)), device=device))
     return [100 * score.gap.value for score in lineup.compare(10_000).scores()[1:] if score.gap]
