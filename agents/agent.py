@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.model import ActorCritic, Architecture
-from taxi_il.envs.domains import Domain, TaxiDomain, described_domain, domain_of, taxi_domain_of
+from taxi_il.envs.domains import ENV_TASK_NAME, Domain, TaxiDomain, described_domain, domain_of, taxi_domain_of
 from taxi_il.errors import InputError, validating
 from taxi_il.features.preprocessors import check_fit, make_preprocessor, unfamiliar_rules
 from taxi_il.hardware import resolve_device
@@ -93,9 +93,21 @@ def load_agent(
         warnings.warn(
             f"{run} was trained without {' or '.join(new_rules)}, so it may fail on {domain.name}", stacklevel=2
         )
+    elif edits := _edits_since(trained_on, domain):
+        warnings.warn(f"{run} was trained on a {domain.name} that differs in {', '.join(edits)}", stacklevel=2)
     agent = Agent(domain, architecture, resolve_device(device), network)
     try:
         agent.model.load_state_dict(weights)
     except RuntimeError as error:
         raise InputError(f"{path}: the weights do not fit the network: {' '.join(str(error).split())}") from None
     return agent
+
+
+def _edits_since(trained_on: Domain, domain: Domain) -> list[str]:
+    """The keys that have changed in a task's file since training."""
+    if not (isinstance(trained_on, TaxiDomain) and isinstance(domain, TaxiDomain)):
+        return []
+    if not trained_on.name == domain.name != ENV_TASK_NAME:
+        return []
+    before, now = trained_on.task.definition(), domain.task.definition()
+    return [key for key in before | now if before.get(key) != now.get(key)]

@@ -121,7 +121,8 @@ def _baselines(task: str, definition: str, seed: int, num_episodes: int) -> dict
     with suppress(NoOptimum):
         policies[OPTIMAL] = OptimalAgent(domain)
     starts = seed_for(Purpose.VALIDATION, seed)
-    return {name: evaluate(policy, domain, num_episodes, starts) for name, policy in policies.items()}
+    played = {name: evaluate(policy, domain, num_episodes, starts) for name, policy in policies.items()}
+    return {name: replace(episodes, steps=episodes.charged_steps(domain)) for name, episodes in played.items()}
 
 
 def _runs_in(name: str) -> list[str]:

@@ -114,10 +114,11 @@ def _run(
             stack.enter_context(closing(learner.env))
         if cluster.leads:
             log.info(f"Training {out} on {domain.name} with {config.features} features, on {device.type}.")
-        loop = TrainingLoop(
-            learner, lambda: evaluate(learner.agent, domain, config.eval_episodes, seed, device), config, out, cluster
-        )
-        progress = loop.run(queued)
+
+        def validate() -> dict[str, float]:
+            return evaluate(learner.agent, domain, config.eval_episodes, seed, device).metrics(domain)
+
+        progress = TrainingLoop(learner, validate, config, out, cluster).run(queued)
     if cluster.leads:
         log.info(
             f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. {out / BEST} is from step "

@@ -61,8 +61,10 @@ def compare_ppo(python: Path, threads: int, compiles: bool) -> None:
     for name, settings in ours.items():
         theirs = ask_peer(python, "sb3_ppo.py", threads, env_id=name, iterations=5, **rollout, **SAME_UPDATE)
         print(f"PPO on {name}, Stable-Baselines3: {theirs:,.0f} steps/s", flush=True)
-        for label, own in ({"taxi-il": {}} | ({"with --compile": {"compile": True}} if compiles else {})).items():
-            rate = training_rate(PpoConfig, settings | own | SAME_UPDATE | SAME_NETWORK, CPU, Stopwatch(5, CPU))
+        for is_compiled in (False, True) if compiles else (False,):
+            same = SAME_UPDATE | SAME_NETWORK | {"compile": is_compiled}
+            rate = training_rate(PpoConfig, settings | same, CPU, Stopwatch(5, CPU))
+            label = "taxi-il with --compile" if is_compiled else "taxi-il"
             print(f"  {label}: {rate:,.0f} steps/s, {rate / theirs:.1f} times as many", flush=True)
 
 

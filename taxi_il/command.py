@@ -3,12 +3,13 @@
 import argparse
 import logging
 import os
+import re
 import shlex
 import sys
 import warnings
 from collections.abc import Callable
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_origin
+from typing import Any, TypeVar, get_args, get_origin
 
 import tyro
 from pydantic import ValidationError
@@ -86,7 +87,13 @@ def _reading(field: FieldInfo) -> dict[str, Any]:
         return {"action": argparse.BooleanOptionalAction}
     if get_origin(field.annotation) is tuple:
         return {"nargs": "+"}
-    return {"type": lambda text: None if text == "None" and field.default is None else text}
+
+    def read(text: str) -> str | float | None:
+        if int in (field.annotation, *get_args(field.annotation)) and re.fullmatch(r"\d+(\.\d+)?e\+?\d+", text.lower()):
+            return float(text)  # pydantic takes 1e6 for a count, but not "1e6"
+        return None if text == "None" and field.default is None else text
+
+    return {"type": read}
 
 
 def _hyphenated(word: str) -> str:

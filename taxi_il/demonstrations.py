@@ -191,5 +191,5 @@ def _import_minari() -> ModuleType:
         import h5py  # noqa: F401
         import minari
     except ImportError:
-        raise InputError('demonstrations need their extra: pip install ".[minari]"') from None
+        raise InputError('demonstrations need their extra: pip install "taxi-il[minari]"') from None
     return minari

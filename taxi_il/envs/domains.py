@@ -34,6 +34,8 @@ from taxi_il.world.tasks import Task, load_task
 
 CPU = torch.device("cpu")
 MAX_HOST_ENVS = 4096
+ENV_TASK_NAME = "env"
+"""Of every task that is read from an environment."""
 _NEUTRAL_WRAPPERS = {
     "AssertOutOfBoundsParallelWrapper",
     "AssertOutOfBoundsWrapper",
@@ -195,7 +197,7 @@ def domain_of(source: Any) -> Domain:
                 break
             layer = layer.env
         else:
-            return TaxiDomain(Task("env", options))
+            return TaxiDomain(Task(ENV_TASK_NAME, options))
     return OutsideDomain(name, lambda: source, codec=space_codec(source))
 
 

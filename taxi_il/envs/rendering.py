@@ -155,7 +155,7 @@ def draw_text(scene: Scene, coloured: bool = False) -> str:
     for taxi in scene.taxis:
         riders = " ".join(paint(f"P{rider.number}", rider.colour) for rider in scene.riders(taxi))
         fuel = "" if taxi.fuel is None else f"fuel {taxi.fuel}/{options.taxis[taxi.number].max_fuel}"
-        facts = ", ".join(filter(None, [taxi.condition, fuel, f"carries {riders}" if riders else "empty"]))
+        facts = ", ".join(filter(None, [taxi.condition, fuel, f"carries {riders}" if riders else "no riders"]))
         lines.append(f"{paint(f'T{taxi.number}', taxi.colour, INK)} {facts}")
     if not options.pickup_only:
         arrived = sum(passenger.has_arrived for passenger in scene.passengers)
@@ -335,7 +335,7 @@ def _draw_status(pen: _Pen, corner: Point, width: float, scene: Scene, taxi: Tax
         pen.text((x + 44, y), taxi.fuel or 0, 12, MUTED, "lm")
         x += 50 + 7 * len(str(tank))
     riders = scene.riders(taxi)
-    if label := taxi.condition or ("" if riders else "empty"):
+    if label := taxi.condition or ("" if riders else "no riders"):
         pen.text((x, y), label, 12, ALARM if taxi.is_dead else MUTED, "lm")
         x += font(12).getlength(label) + 6
     pitch = min(20, (corner[0] + width - x - 18) / max(len(riders) - 1, 1))

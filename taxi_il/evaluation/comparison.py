@@ -106,12 +106,7 @@ class Comparison:
         return np.argsort(-self.losses(name), kind="stable")[:count].tolist()
 
     def charged_steps(self, name: str) -> np.ndarray:
-        """A failed episode counts as the step limit, so that dying early does not look quick."""
-        episodes = self.episodes[name]
-        if not isinstance(self.domain, TaxiDomain):
-            return episodes.steps
-        limit = self.domain.task.options.step_limit or 0
-        return np.where(episodes.outcomes == Outcome.SOLVED, episodes.steps, np.maximum(episodes.steps, limit))
+        return self.episodes[name].charged_steps(self.domain)
 
     def scores(self) -> list[Score]:
         """A row for each entrant, and after each group of seeds one for their mean."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from taxi_il.batch import BatchEnv, Step
-from taxi_il.envs.domains import CPU, Domain, domain_of
+from taxi_il.envs.domains import CPU, Domain, TaxiDomain, domain_of
 from taxi_il.envs.host_batch import HostBatch, is_parallel
 from taxi_il.errors import InputError
 from taxi_il.policy import FunctionPolicy, Policy
@@ -33,6 +33,20 @@ class Episodes:
         return cls(
             *(np.concatenate([getattr(part, name) for part in parts]) for name in ("returns", "steps", "outcomes"))
         )
+
+    def charged_steps(self, domain: Domain) -> np.ndarray:
+        """A failed taxi episode counts as the step limit, so that dying early does not look quick."""
+        if not isinstance(domain, TaxiDomain):
+            return self.steps
+        limit = domain.task.options.step_limit or 0
+        return np.where(self.outcomes == Outcome.SOLVED, self.steps, np.maximum(self.steps, limit))
+
+    def metrics(self, domain: Domain) -> dict[str, float]:
+        """What a run logs of its validation episodes."""
+        metrics = {"eval_return": float(self.returns.mean()), "eval_steps": float(self.charged_steps(domain).mean())}
+        if (self.outcomes != Outcome.UNKNOWN).any():
+            metrics["eval_solved"] = float((self.outcomes == Outcome.SOLVED).mean())
+        return metrics
 
 
 def evaluate(policy: Policy, domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU) -> Episodes:

@@ -20,14 +20,10 @@ from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.charts import COLOURS, style_axes
 from taxi_il.training.locations import METRICS, PARAMS
 from taxi_il.training.run_folder import read_metrics
-from taxi_il.world.observations import can_die
-from taxi_il.world.tasks import Task
 
 Baselines = Callable[[Mapping[str, Any]], Mapping[str, Episodes]]
 """From a run's `params.json` to how the expert and the optimum play that run's validation starts."""
 
-_MIN_SOLVED = 0.9
-"""Below this share solved, mean steps are left out where taxis can die, since dying early would look quick."""
 _BASELINE_STYLES: dict[str, dict[str, Any]] = {
     EXPERT: {"color": MUTED, "linestyle": "--", "linewidth": 1.2},
     OPTIMAL: {"color": INK, "linestyle": "-", "linewidth": 1.2},
@@ -63,14 +59,7 @@ class _Run:
         return clone if clone and clone.domain == self.domain else None
 
     def measure(self, name: str) -> np.ndarray:
-        values = np.array([row.get(name, np.nan) for row in self.rows], float)
-        if name == "eval_steps" and self._taxis_can_die():
-            values[self.measure("eval_solved") < _MIN_SOLVED] = np.nan
-        return values
-
-    def _taxis_can_die(self) -> bool:
-        task = Task.from_definition(self.params["task"], self.params["task_definition"])
-        return any(can_die(taxi) for options in task.variants for taxi in options.taxis)
+        return np.array([row.get(name, np.nan) for row in self.rows], float)
 
 
 @dataclass
@@ -179,17 +168,12 @@ def _draw_measure(axes: Axes, measure: str, curves: list[_Curve], played: dict[P
         if curve.start:
             axes.axvline(curve.start, color=MUTED, linestyle=":", linewidth=0.8, zorder=1)
     if measure == "eval_steps":
-        _zoom(axes, [mean[np.isfinite(mean)] for mean in means], list(levels.values()))
+        _zoom(axes, means, list(levels.values()))
 
 
 def _zoom(axes: Axes, means: list[np.ndarray], levels: list[float]) -> None:
     """Show the baselines and the best curve's way between them; early learning would flatten that to a line."""
-    bests = [mean.min() for mean in means if len(mean)]
-    if not bests:
-        axes.text(
-            0.5, 0.5, f"no run has solved {_MIN_SOLVED:.0%} yet", ha="center", color=MUTED, transform=axes.transAxes
-        )
-        return
+    bests = [mean.min() for mean in means]
     low, high = min(bests + levels), max(min(bests), *levels) if levels else min(bests)
     room = max(high - low, 0.01 * high)
     near = [value for mean in means for value in mean if value <= high + 1.5 * room]

@@ -12,6 +12,7 @@ from taxi_il.envs.rendering import ALARM, INK, MUTED, PAPER, font
 from taxi_il.errors import InputError
 from taxi_il.hardware import check_memory
 from taxi_il.reports.replay import Replay
+from taxi_il.training.locations import checkpoint_dir
 from taxi_il.world.events import Outcome
 
 _MAX_FRAMES_PER_SECOND = 25
@@ -59,7 +60,7 @@ def _frame(title: str, replays: Sequence[Replay], step: int) -> Image.Image:
     for index, (replay, picture) in enumerate(zip(replays, pictures, strict=True)):
         left, top = _PADDING + index % columns * (width + _PADDING), _PADDING + index // columns * height
         frame.paste(picture, (left, top + _HEADER))
-        draw.text((left + 4, top), _tail(replay.name, 18, width - 8), INK, font(18))
+        draw.text((left + 4, top), _tail(replay.name.removeprefix(f"{checkpoint_dir}/"), 18, width - 8), INK, font(18))
         draw.text((left + 4, top + 24), replay.progress(step), MUTED, font(14))
         colour = _VERDICT_COLOURS.get(replay.outcome, ALARM)
         draw.text((left + width - 4, top + 24), replay.verdict(step), colour, font(14), anchor="ra")

@@ -16,14 +16,12 @@ import torch
 from tqdm import tqdm
 
 from taxi_il.errors import InputError, Interrupted
-from taxi_il.evaluation.episodes import Episodes
 from taxi_il.training.checkpoints import policy_state
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import LAST
 from taxi_il.training.run_folder import RunFolder
 from taxi_il.training.seeds import Purpose, seed_for
-from taxi_il.world.events import Outcome
 
 log = logging.getLogger("taxi_il")
 
@@ -53,7 +51,12 @@ class Progress:
 
 class TrainingLoop:
     def __init__(
-        self, learner: Learner, validate: Callable[[], Episodes], config: TrainingConfig, out: Path, cluster: Cluster
+        self,
+        learner: Learner,
+        validate: Callable[[], dict[str, float]],
+        config: TrainingConfig,
+        out: Path,
+        cluster: Cluster,
     ) -> None:
         self._learner, self._validate, self._config, self._cluster = learner, validate, config, cluster
         self._folder = RunFolder(out, config)
@@ -106,6 +109,8 @@ class TrainingLoop:
         finally:
             for folder in queued:
                 folder.close()
+        if self._config.resume and self._cluster.leads:
+            log.info(f"{self._folder.path} had no checkpoint to resume from, so this is a new run.")
         self._record({}, scores)
 
     def _resume(self, saved: dict[str, Any]) -> None:
@@ -140,10 +145,7 @@ class TrainingLoop:
         return metrics
 
     def _evaluate(self) -> dict[str, float]:
-        episodes = self._cluster.on_leader(self._validate)
-        scores = {"eval_return": float(episodes.returns.mean()), "eval_steps": float(episodes.steps.mean())}
-        if (episodes.outcomes != Outcome.UNKNOWN).any():
-            scores["eval_solved"] = float((episodes.outcomes == Outcome.SOLVED).mean())
+        scores = self._cluster.on_leader(self._validate)
         self._check_finite(scores)
         return scores
 

@@ -132,5 +132,5 @@ def _summary_writer() -> Any:
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError:
-        raise InputError('--tensorboard needs its extra: pip install ".[tensorboard]"') from None
+        raise InputError('--tensorboard needs its extra: pip install "taxi-il[tensorboard]"') from None
     return SummaryWriter

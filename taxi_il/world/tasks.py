@@ -115,7 +115,7 @@ def load_task(name_or_file: str | Path) -> Task:
         raise InputError(f"{unknown('task', str(name_or_file), NAMED_TASKS)} (or give the path of a TOML file)")
     text = read_text(path)
     with validating(path):
-        definition = tomllib.loads(text)
+        definition = _parse_toml(text)
         if not definition:
             raise InputError("it is empty; a task file sets at least one key, such as num_passengers")
         mix = definition.get("mix")
@@ -126,6 +126,7 @@ def load_task(name_or_file: str | Path) -> Task:
         for options in task.variants:
             options.domain_map.check_connected()
     _warn_of_missing_stations(task)
+    _warn_of_blind_taxis(task)
     return with_step_limit(task)
 
 
@@ -135,6 +136,15 @@ def with_step_limit(task: Task) -> Task:
         return task
     step_limit = max(_ample_step_limit(options) for options in task.variants)
     return Task.from_definition(task.name, task.definition() | {"step_limit": step_limit})
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if text.lstrip().startswith("+-"):
+            raise InputError('this is a map; name it in a TOML task file, as domain_map = "FILE"') from None
+        raise InputError(f"not valid TOML: {error}") from None
 
 
 def _map_or_file(value: str, folder: Path) -> Grid | str:
@@ -162,3 +172,11 @@ def _warn_of_missing_stations(task: Task) -> None:
                     f"max_fuel is set, but the map has no {taxi.fuel_type} station to refuel at", stacklevel=3
                 )
                 return
+
+
+def _warn_of_blind_taxis(task: Task) -> None:
+    taxis = (taxi for options in task.variants for taxi in options.taxis)
+    if any(taxi.can_collide and not taxi.can_see_other_taxi_info for taxi in taxis):
+        warnings.warn(
+            "can_collide is set without can_see_other_taxi_info, so a network cannot see whom to avoid", stacklevel=3
+        )

@@ -27,6 +27,19 @@ def clone(task, tmp_path_factory):
     return train(tiny("dagger", task=task, out=tmp_path_factory.mktemp("clone")))
 
 
+def test_a_run_from_before_its_task_file_was_edited_gets_a_warning(clone, task, tmp_path, recwarn):
+    load_agent(clone, env=task)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="differs in step_limit$"):
+        load_agent(clone, env=write_task(tmp_path, TASK.replace("= 12", "= 13")))
+
+
+def test_dying_early_is_not_logged_as_being_quick(tmp_path):
+    task = write_task(tmp_path, "max_steps = 1\nnum_passengers = 2\npickup_only = true\nstep_limit = 12\n")
+    first = read_metrics(train(tiny("ppo", task=task, out=tmp_path / "run", n_timesteps=1)))[0]
+    assert (first["eval_solved"], first["eval_steps"]) == (0, 12)
+
+
 def test_a_flag_beats_the_config_file_which_beats_the_tuned_defaults(tmp_path, monkeypatch):
     monkeypatch.setattr(tuned, "task_defaults", lambda *_: {"horizon": 11, "n_epochs": 11, "batch_size": 11})
     file = tmp_path / "some.json"

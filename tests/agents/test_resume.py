@@ -88,8 +88,10 @@ def test_fine_tuning_resumes_after_its_clone_is_gone(config, home, tmp_path):
     assert_same_run(train(config("ppo_finetune", tmp_path / "run", init=clone, resume=True)), home / "ppo_finetune")
 
 
-def test_resume_with_no_run_starts_afresh(config, home, tmp_path):
-    assert_same_run(train(config("ppo", tmp_path / "new", resume=True)), home / "ppo")
+def test_resume_with_no_run_starts_afresh_and_says_so(config, home, tmp_path, caplog):
+    with caplog.at_level("INFO", "taxi_il"):
+        assert_same_run(train(config("ppo", tmp_path / "new", resume=True)), home / "ppo")
+    assert "no checkpoint to resume from" in caplog.text
 
 
 @pytest.mark.parametrize("replaces_a_run", [False, True])

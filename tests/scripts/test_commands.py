@@ -22,6 +22,15 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def test_a_count_may_have_an_exponent():
+    assert parse(PpoConfig, ["--n-timesteps", "2.5e6", "--task", "1e3"]).given() == {
+        "n_timesteps": 2_500_000,
+        "task": "1e3",
+    }
+    with pytest.raises(ValueError, match="fractional part"):
+        parse(PpoConfig, ["--n-timesteps", "1.25e1"])
+
+
 def test_the_lunar_lander_command_parses_as_typed_and_names_nothing_else():
     typed = (
         "--env_id=LunarLander-v3 --horizon=2048 --n_timesteps=1000000 --learning_rate=0.0003 --batch_size=64 "

@@ -42,7 +42,7 @@ def test_text_shows_the_map_and_all_that_is_on_it():
         "|##:D0:x1:G |",
         "+-----------+",
         "T0 fuel 7/9, carries P1",
-        "T1 dead, fuel 0/9, empty",
+        "T1 dead, fuel 0/9, no riders",
         "delivered 0/2",
     ]
 

@@ -10,14 +10,14 @@ from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.curves import curves_figure
 
 
-def logged(folder, config, mean_steps, solved=1.0, **options):
+def logged(folder, config, mean_steps):
     """A run's folder, with an evaluation every 100 steps and a row without one after each."""
     folder.mkdir()
-    (folder / "params.json").write_text(json.dumps(config.params() | {"task_definition": options}))
+    (folder / "params.json").write_text(json.dumps(config.params() | {"task_definition": {}}))
     rows = []
-    for index, (steps, share) in enumerate(np.broadcast(mean_steps, solved)):
+    for index, steps in enumerate(mean_steps):
         rows.append(
-            {"steps": 100 * index, "eval_steps": float(steps), "eval_return": 300.0 - steps, "eval_solved": share}
+            {"steps": 100 * index, "eval_steps": float(steps), "eval_return": 300.0 - steps, "eval_solved": 1.0}
         )
         rows.append({"steps": 100 * index + 50, "loss": 1.0})
     (folder / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -77,12 +77,6 @@ def test_the_band_spans_the_seeds_without_the_luck_of_their_starts(tmp_path):
     corners = {tuple(point) for point in axes.collections[0].get_paths()[0].vertices.round(6).tolist()}
     assert corners == {(0, 19.6), (0, 19.8), (100, 19.2), (100, 19.4)}
     assert legend(figure)[0] == "ppo (2 seeds)"
-
-
-@pytest.mark.parametrize(("options", "first"), [({"max_fuel": 5}, np.nan), ({}, 5)])
-def test_dying_early_is_not_drawn_as_being_quick(tmp_path, options, first):
-    run = logged(tmp_path / "run", PpoConfig(), [5, 19], solved=[0.0, 1.0], **options)
-    np.testing.assert_equal(drawn(curves_figure({"run": [run]}).axes[0]), [[[0, first], [100, 19]]])
 
 
 def test_an_outside_environment_gets_its_return_alone(tmp_path):

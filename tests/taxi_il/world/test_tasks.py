@@ -53,6 +53,14 @@ def test_generated_maps_take_the_mix_in_turn(tmp_path):
     assert len({options.domain_map for options in task.variants}) == 3
 
 
+def test_taxis_that_collide_blindly_get_a_warning(tmp_path, recwarn):
+    fleet = "num_taxis = 2\ncan_collide = true\ncan_see_other_taxi_info = "
+    load_text(tmp_path, fleet + "true")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="without can_see_other_taxi_info"):
+        load_text(tmp_path, fleet + "[true, false]")
+
+
 def test_fuel_without_a_station_gets_a_warning(tmp_path):
     with pytest.warns(UserWarning, match="no F station"):
         load_text(tmp_path, 'max_fuel = 9\ndomain_map = "small_map"')
@@ -61,7 +69,8 @@ def test_fuel_without_a_station_gets_a_warning(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\nnum_taxis 2", "line 2"),
+        ("\nnum_taxis 2", "not valid TOML.*line 2"),
+        ("+---+\n| : |\n+---+", "this is a map"),
         ("max_feul = 2", "did you mean 'max_fuel'"),
         ('domain_map = "gone.txt"', "cannot read .*gone.txt"),
         ('domain_map = "map.txt"', "map.txt: line 3 has 3 characters"),
