@@ -26,6 +26,10 @@ def run_command(
 ) -> None:
     """`words` are the command's arguments, by default this process's."""
     words = sys.argv[1:] if words is None else words
+    if "OMP_WAIT_POLICY" not in os.environ:
+        # Read when torch loads. By default its idle threads spin for so long that one other busy process on two cores
+        # slows training fortyfold.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("taxi_il").setLevel(logging.INFO)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"

@@ -22,6 +22,16 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def test_a_command_shortens_the_threads_spin_before_torch_loads(monkeypatch):
+    for name in ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY"):
+        monkeypatch.delenv(name, raising=False)
+    program = (
+        "import os, sys, agents; from scripts import bc; "
+        "agents.train = lambda config: print(os.environ['GOMP_SPINCOUNT'], 'torch' in sys.modules); bc.main([])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True).split() == ["2000", "False"]
+
+
 def test_a_count_may_have_an_exponent():
     assert parse(PpoConfig, ["--n-timesteps", "2.5e6", "--task", "1e3"]).given() == {
         "n_timesteps": 2_500_000,
