@@ -8,8 +8,8 @@ import torch
 from agents.benchmark import Stopwatch
 from buffers import ReplayBuffer
 from taxi_il import make_batch
+from taxi_il.envs.domains import CPU
 
-CPU = torch.device("cpu")
 Work = Callable[[], object]
 
 
