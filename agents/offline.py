@@ -5,8 +5,8 @@ from typing import Any
 
 from agents.agent import Agent
 from agents.config import ImitationConfig
+from agents.footprint import check_training_fits
 from agents.imitation import Cloning, samples_of
-from agents.memory import check_training_fits
 from buffers import ReplayBuffer
 from taxi_il.demonstrations import Demonstrations
 from taxi_il.errors import InputError

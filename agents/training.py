@@ -12,9 +12,9 @@ from torch import nn
 from agents.agent import Agent, load_agent
 from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
 from agents.experiment import Experiment, plan_experiments
+from agents.footprint import check_training_fits
 from agents.imitation import ImitationLearner
 from agents.learner import RolloutLearner
-from agents.memory import check_training_fits
 from agents.model import Architecture
 from agents.offline import OfflineLearner
 from agents.ppo import PpoLearner
