@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from agents.agent import Agent
 from agents.config import PpoConfig
 from agents.moments import RunningMoments
+from buffers.memories import History, Memories
 from buffers.rollout import Rollout
 from taxi_il.errors import InputError
 from taxi_il.training.cluster import Cluster
@@ -48,22 +49,14 @@ class AdvantageEstimator(nn.Module):
         if self._has_potential:
             potential: Any = self._agent.domain.potential
             potentials, next_potentials = self._now_and_next(
-                potential, [rollout.obs], potential, [rollout.final_obs], truncated, continues
+                self._of_each_state(potential, [rollout.obs]), potential, [rollout.final_obs], truncated, continues
             )
             rewards = rewards + next_potentials - potentials
         if config.clip_reward:
             rewards = rewards.clamp(-config.clip_reward, config.clip_reward)
         if config.scale_rewards:
             rewards = rewards / self._return_deviation(rewards, continues)
-        value, preprocess = self._agent.model.value, self._agent.preprocess
-        values, next_values = self._now_and_next(
-            value,
-            [rollout.features, rollout.state],
-            lambda obs, state: value(preprocess(obs), state),
-            [rollout.final_obs, rollout.final_state],
-            truncated,
-            continues,
-        )
+        values, next_values = self._values(truncated, continues)
         return generalized_advantages(rewards, values, next_values, continues, config.gamma, config.gae_lambda), values
 
     def _episodes(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -80,27 +73,60 @@ class AdvantageEstimator(nn.Module):
         )[:3]
         return rewards, truncated, going_on
 
+    def _values(self, truncated: Tensor, continues: Tensor) -> tuple[Tensor, Tensor]:
+        """Before each step, and after it."""
+        rollout, model, memories = self._rollout, self._agent.model, self._rollout.memories
+
+        def final_value(obs: Tensor, state: Tensor, *memory_and_acts: Tensor) -> Tensor:
+            history = History.one_step(*memory_and_acts) if memory_and_acts else None
+            return model.value(self._agent.preprocess(obs), state, history)
+
+        finals = [rollout.final_obs, rollout.final_state]
+        if memories:
+            values = self._replay_critic(memories)
+            finals += [memories.critic[1:], memories.final_acts]
+        else:
+            values = self._of_each_state(model.value, [rollout.features, rollout.state])
+        return self._now_and_next(values, final_value, finals, truncated, continues)
+
+    def _replay_critic(self, memories: Memories) -> Tensor:
+        """The values of a critic with memory, which takes the rollout in order. Stores its memory before each step."""
+        rollout, parts = self._rollout, []
+        steps, envs = rollout.alive.shape[:2]
+        steps_at_once = max(1, 2 * self._config.batch_size // envs)
+        for first in range(0, steps, steps_at_once):
+            some = slice(first, first + steps_at_once)
+            features, state = rollout.features[some].flatten(0, 1), rollout.state[some].flatten(0, 1)
+            values, after = self._agent.model.value_and_memory(features, state, memories.at(some, memories.critic))
+            assert after is not None
+            memories.critic[1:][some] = after[: rollout.horizon - first]
+            parts.append(values)
+        return torch.cat(parts).unflatten(0, (steps, envs))
+
+    def _of_each_state(self, measure: Callable[..., Tensor], states: list[Tensor]) -> Tensor:
+        # World by world, which keeps consecutive steps together for a network that shares their work.
+        steps = len(states[0])
+        worlds_at_once = max(1, 2 * self._config.batch_size // steps)
+        parts = [
+            measure(*(rows.transpose(0, 1).flatten(0, 1) for rows in part)).unflatten(0, (-1, steps))
+            for part in zip(*(rows.split(worlds_at_once, 1) for rows in states), strict=True)
+        ]
+        return torch.cat(parts).transpose(0, 1)
+
     def _now_and_next(
         self,
-        measure: Callable[..., Tensor],
-        states: list[Tensor],
+        measured: Tensor,
         measure_final: Callable[..., Tensor],
         finals: list[Tensor],
         truncated: Tensor,
         continues: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        """`measure` of the state before each step, and of the one after.
+        """From a measure of each of the rollout's states: that of the state before each step, and of the one after.
 
         After a termination that is zero. After a truncation the world would have gone on, so it is measured on the
         episode's final observation, not on the reset one that follows it in the rollout.
         """
-        # World by world, which keeps consecutive steps together for a network that shares their work.
-        steps, batch_size = len(states[0]), self._config.batch_size
-        parts = [
-            measure(*(rows.transpose(0, 1).flatten(0, 1) for rows in part)).unflatten(0, (-1, steps))
-            for part in zip(*(rows.split(max(1, 2 * batch_size // steps), 1) for rows in states), strict=True)
-        ]
-        measured = torch.cat(parts).transpose(0, 1).expand(-1, -1, continues.shape[-1])
+        measured, batch_size = measured.expand(-1, -1, continues.shape[-1]), self._config.batch_size
         following = measured[1:] * continues
         if (cut := truncated.any(-1)).any():
             batches = zip(*(rows[cut].split(batch_size) for rows in finals), strict=True)

@@ -1,6 +1,7 @@
 """A network as a policy."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from agents.model import ActorCritic, Architecture
 from agents.shield import Shield
+from buffers.memories import History
 from taxi_il.domain import ENV_TASK_NAME, Domain
 from taxi_il.domains.registry import described_domain, domain_of
 from taxi_il.errors import InputError, validating
@@ -20,7 +22,10 @@ from taxi_il.training.locations import find_policy
 
 
 class Agent(Policy):
-    """Plays greedily, with the network alone, and its features' shield if they have one."""
+    """Plays greedily, with the network alone, and its features' shield if they have one.
+
+    With memory, each call is the next step of the same episodes, until `reset`.
+    """
 
     def __init__(
         self, domain: Domain, architecture: Architecture, device: torch.device, network: nn.Module | None = None
@@ -31,6 +36,8 @@ class Agent(Policy):
         self.model = ActorCritic(architecture, domain, self.preprocess, network).to(device).eval()
         make_shield = resolved(domain.features_named(architecture.features).shield)
         self.shield: Shield | None = make_shield(domain, self.preprocess, device) if make_shield else None
+        self._memory: Tensor | None = None
+        """[envs, agents, size], from an episode's first step on."""
         if network is not None:
             self._check_outputs()
 
@@ -38,8 +45,34 @@ class Agent(Policy):
     def act(self, obs: Tensor) -> Tensor:
         rows = obs.to(self.device)
         features = self.preprocess(rows)
-        choices = self.model.distribution(features, self.masks(rows)).mode()
-        return self.actions_for(rows, features, choices).to(obs.device)
+        distribution, memory = self.model.distribution_and_memory(features, self.masks(rows), self._history(rows))
+        self._memory = None if memory is None else memory[0]
+        return self.actions_for(rows, features, distribution.mode()).to(obs.device)
+
+    def reset(self, ended: Tensor | None = None) -> None:
+        """Forget the last episode; in a batch, `ended` flags the worlds to forget."""
+        if ended is None or self._memory is None:
+            self._memory = None
+        elif ended.shape != (len(self._memory),) or ended.dtype != torch.bool:
+            raise InputError(f"ended should hold a flag for each of {len(self._memory)} worlds, not {ended!r:.60}")
+        else:
+            self._memory = self._memory.masked_fill(ended.to(self.device)[:, None, None], 0)
+
+    def keep(self, worlds: Tensor) -> None:
+        if self._memory is not None:
+            self._memory = self._memory[worlds.to(self.device)]
+
+    def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
+        names = self.codec.agents
+        if not self.architecture.memory or len(names) == 1:
+            return super().__call__(obs, info)
+        if not self.codec.uses_dicts(obs):
+            raise InputError(f"each player has its own memory, so say whose turn it is: agent({{{names[0]!r}: obs}})")
+        before, actions = self._memory, super().__call__(obs, info)
+        assert self._memory is not None
+        others = [index for index, name in enumerate(names) if name not in obs]
+        self._memory[:, others] = 0 if before is None else before[:, others]
+        return actions
 
     def masks(self, obs: Tensor) -> Tensor | None:
         """For the network's outputs. A shield keeps to the legal actions by itself."""
@@ -47,6 +80,26 @@ class Agent(Policy):
 
     def actions_for(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
         return self.shield.actions(obs, features, choices) if self.shield else choices
+
+    def _history(self, obs: Tensor) -> History | None:
+        if not self.architecture.memory:
+            return None
+        if self._memory is None:
+            self._memory = torch.zeros(*obs.shape[:2], self.architecture.memory, device=self.device)
+        if len(self._memory) != len(obs):
+            raise InputError(
+                f"the agent remembers {len(self._memory):,} worlds, not {len(obs):,}; call agent.reset() first"
+            )
+        return History.one_step(self._memory, self.acting(obs))
+
+    def acting(self, obs: Tensor) -> Tensor:
+        """[envs, agents]: who is in the episode and has a legal action. Only they add a step to their memory."""
+        codec, masks = self.codec, self.codec.action_masks(obs)
+        acts = obs.new_ones(obs.shape[:2], dtype=torch.bool) if masks is None else masks.any(-1)
+        filler = torch.full(obs.shape[2:], codec.absent, dtype=obs.dtype, device="cpu")
+        if len(codec.agents) > 1 and codec.is_absent(filler.numpy()):
+            acts = acts & ~((obs == codec.absent) | obs.isnan()).all(-1)
+        return acts
 
     @torch.no_grad()
     def _check_outputs(self) -> None:
@@ -112,6 +165,11 @@ def load_agent(
     try:
         agent.model.load_state_dict(weights)
     except RuntimeError as error:
+        if architecture.memory and domain is not trained_on and network is None:
+            raise InputError(
+                f"{path}: a policy with memory needs features and actions of the sizes that it was trained with, "
+                f"and {domain.name}'s differ from {trained_on.name}'s"
+            ) from None
         raise InputError(f"{path}: the weights do not fit the network: {' '.join(str(error).split())}") from None
     return agent
 

@@ -11,6 +11,7 @@ from agents.config import ImitationConfig
 from agents.learner import RolloutLearner, torch_compiled
 from agents.model import Architecture
 from agents.optimizer import Optimizer, descend
+from buffers.memories import History
 from buffers.replay import ReplayBuffer, to_tensor
 from experts.expert import Expert
 from taxi_il.batch import BatchEnv
@@ -23,7 +24,10 @@ from taxi_il.training.cuda_graphs import graphed
 
 
 class Cloning:
-    """The gradient step of imitation. A sample is features, a label and, in a domain that has them, an action mask."""
+    """The gradient step of imitation. A sample is features, a label and, in a domain that has them, an action mask.
+
+    For a network with memory it is a sequence of steps of one world, in the columns that `sequences_of` makes.
+    """
 
     def __init__(
         self,
@@ -37,12 +41,18 @@ class Cloning:
         self._model, self._cluster = agent.model, cluster
         self._least_log_prob = getattr(agent.model.actor, "least_log_prob", -torch.inf)
         self.optimizer = Optimizer(agent.model.policy_parameters(), learning_rate, clip_grad_norm, cluster)
-        self._compiled_loss = torch_compiled(self._loss, compiles)
+        self._compiled_loss = torch_compiled(self._sequence_loss if agent.architecture.memory else self._loss, compiles)
         self.step = graphed(self._step, graphs)
 
     def _loss(self, features: Tensor, labels: Tensor, masks: Tensor | None = None) -> Tensor:
         """A label may flag several actions. Any of them will do, so the network is not made to learn a tie-break."""
         return -self._model.distribution(features, masks).log_prob(labels).clamp(min=self._least_log_prob).mean()
+
+    def _sequence_loss(self, memory: Tensor, *columns: Tensor) -> Tensor:
+        begins, acts, counts, features, labels, *masks = (column.transpose(0, 1) for column in columns)
+        distribution = self._model.distribution(features, masks[0] if masks else None, History(memory, begins, acts))
+        log_probs = distribution.log_prob(labels).clamp(min=self._least_log_prob)
+        return -log_probs.where(counts, 0).sum() / counts.sum().clamp(min=1)
 
     def _step(self, *samples: Tensor) -> Tensor:
         loss = self._compiled_loss(*samples)
@@ -65,6 +75,25 @@ def samples_of(agent: Agent, features: Tensor, labels: Tensor, masks: Tensor | N
     kept = agent.shield.is_instructive(features, labels)
     kept[0] = True  # so that the buffer is never empty, even in a task that leaves no choice
     return [features[kept], labels[kept]]
+
+
+def sequences_of(
+    agent: Agent, features: Tensor, labels: Tensor, masks: Tensor | None, alive: Tensor, history: History
+) -> list[Tensor]:
+    """Columns for the replay buffer, from ones shaped [steps, sequences, agents, ...]. No step can be left out."""
+    counts = alive
+    if agent.shield:
+        is_instructive = agent.shield.is_instructive(features.flatten(0, 1), labels.flatten(0, 1))
+        counts = alive & is_instructive.view(*alive.shape[:2], 1)
+    if labels.dtype == torch.bool:
+        labels = labels | ~alive[..., None]  # a label without a flag has no gradient but NaN
+    columns = history.begins, history.acts, counts, features, labels, masks
+    return [history.memory, *(column.transpose(0, 1) for column in columns if column is not None)]
+
+
+def labels_in_a_step(agent: Agent) -> int:
+    """Of one world, as `batch_size` and `buffer_capacity` count them."""
+    return 1 if agent.shield or agent.domain.takes_turns else len(agent.codec.agents)
 
 
 class BCAgent(Agent):
@@ -119,6 +148,8 @@ class ImitationLearner(RolloutLearner):
     """Each iteration drives the worlds, stores the expert's label for every state visited, and trains on the buffer."""
 
     def __init__(self, agent: Agent, env: BatchEnv, expert: Policy, config: ImitationConfig, cluster: Cluster) -> None:
+        if isinstance(expert, Agent) and expert.architecture.memory:
+            raise InputError("an agent with memory cannot be the expert, which must label any observation on its own")
         if not expert.codec.is_like(agent.codec):
             # As with a planner on a wrapped environment: it must be handed the environment's own observations.
             expert = FunctionPolicy(agent.codec, expert)
@@ -130,7 +161,10 @@ class ImitationLearner(RolloutLearner):
         )
         self.optimizers = [self.cloning.optimizer]
         batch_size = cluster.share(config.batch_size, "batch_size")
-        self.buffer = ReplayBuffer(config.buffer_capacity // cluster.size, batch_size, agent.device)
+        memories, capacity = self.rollout.memories, config.buffer_capacity // cluster.size
+        self._sample_size = len(memories.sequences) * labels_in_a_step(agent) if memories else 1
+        """The labels in one sample of the buffer."""
+        self.buffer = ReplayBuffer(*(-(-count // self._sample_size) for count in (capacity, batch_size)), agent.device)
         actions = self.rollout.actions
         flags = (*actions.shape, agent.shield.num_choices if agent.shield else agent.codec.action_space.size)
         self._labels_are_flags = isinstance(expert, Expert) or agent.shield is not None
@@ -147,10 +181,13 @@ class ImitationLearner(RolloutLearner):
             taught = (best * (1 + torch.rand_like(best, dtype=torch.float32))).argmax(-1)
         else:
             taught = labels.copy_(self.rollout.of_acting(self._expert.act(seen)))
-        if not self._config.dagger:
+        if not (self._config.dagger or self.rollout.memories):
             return taught
+        # Even where it never drives, a network with memory watches, since a stored sequence begins with its memory.
+        distribution, memory = self.model.distribution_and_memory(features, masks, self.rollout.history_at(time))
+        self.rollout.record_memory(time, memory)
         expert_drives = torch.rand(len(seen), *[1] * (taught.dim() - 1), device=taught.device) < self._beta
-        return torch.where(expert_drives, taught, self.model.distribution(features, masks).sample())
+        return torch.where(expert_drives, taught, distribution.sample())
 
     def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
         config = self._config
@@ -159,10 +196,10 @@ class ImitationLearner(RolloutLearner):
         self.collect()
         features, alive = self.rollout.features[:-1], self.rollout.alive[:-1]
         masks = None if self.rollout.masks is None else self.rollout.masks[:-1]
-        self.buffer.extend(*samples_of(self.agent, features, self._labels, masks, alive))
+        self._store(features, masks, alive)
         self.model.observe(features, alive, self.cluster)
         loss = self.cloning.train_on(self.buffer, config.updates_per_iteration)
-        return {"loss": loss, "beta": beta, "labels": len(self.buffer) * self.cluster.size}
+        return {"loss": loss, "beta": beta, "labels": len(self.buffer) * self._sample_size * self.cluster.size}
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"buffer": self.buffer}
@@ -174,6 +211,16 @@ class ImitationLearner(RolloutLearner):
             all_legal = torch.ones(len(columns["0"]), self.rollout.masks.shape[-1], dtype=torch.bool)
             columns["2"] = all_legal if masks is None else masks
         super().load_state_dict(state)
+
+    def _store(self, features: Tensor, masks: Tensor | None, alive: Tensor) -> None:
+        if not (memories := self.rollout.memories):
+            self.buffer.extend(*samples_of(self.agent, features, self._labels, masks, alive))
+            return
+        picks = memories.sequences
+        features, labels, alive = (rows.flatten(0, 1)[picks] for rows in (features, self._labels, alive))
+        masks = None if masks is None else masks.flatten(0, 1)[picks]
+        history = memories.along(picks, memories.actor)
+        self.buffer.extend(*sequences_of(self.agent, features, labels, masks, alive, history))
 
     def _best(self, seen: Tensor, features: Tensor) -> Tensor:
         """Flags for the expert's actions, or for a shield the choices that agree with them."""

@@ -29,7 +29,7 @@ class RolloutLearner(ABC):
         self.agent, self.model, self.env, self.cluster = agent, agent.model, env, cluster
         self._anneals = config.anneal_learning_rate
         masked = agent.masks(env.latest.obs) is not None
-        self.rollout = Rollout(config.horizon, env.latest, agent.preprocess, agent.domain, masked, agent.device)
+        self.rollout = Rollout(config, env.latest, agent.preprocess, agent.domain, masked, agent.device)
         uses_graphs = config.cuda_graphs and agent.device.type == "cuda"
         self.collect = graphed(self._collect, uses_graphs and env.latest.obs.is_cuda and not plans_on_host)
         # Gradients are averaged across processes inside the update, which is kept out of graphs.
@@ -54,7 +54,8 @@ class RolloutLearner(ABC):
     def parts(self) -> dict[str, Any]:
         """Everything with a state to save."""
         optimizers = {f"optimizer{index}": optimizer for index, optimizer in enumerate(self.optimizers)}
-        return {"model": self.model, "env": self.env, "rollout": self.rollout, **optimizers}
+        memories = {"memories": self.rollout.memories} if self.rollout.memories else {}
+        return {"model": self.model, "env": self.env, "rollout": self.rollout, **optimizers, **memories}
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self.parts().items()}
@@ -62,10 +63,14 @@ class RolloutLearner(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self.parts().items():
             part.load_state_dict(state[name])
+        if self.rollout.memories and not self.agent.domain.is_simulated:
+            self.rollout.memories.forget()  # the episodes that were under way have been dropped
 
     @torch.no_grad()
     def _collect(self) -> None:
         rollout, env = self.rollout, self.env
+        if rollout.memories:
+            rollout.memories.carry_over()
         for time in range(rollout.horizon):
             features, masks = rollout.record_state(time, env.latest)
             rollout.actions[time] = self.choose_actions(time, features, masks)

@@ -7,13 +7,15 @@ from torch import Tensor, nn
 
 from agents.distributions import Categorical, Gaussian
 from agents.moments import RunningMoments
-from agents.networks import EachAgent, mlp_pair
+from agents.networks import EachAgent, mlp_pair, team_mean
+from agents.recurrent import RecurrentCore
+from buffers.memories import History
 from taxi_il.domain import Domain
 from taxi_il.errors import InputError
 from taxi_il.lazy import resolved
 from taxi_il.preprocessors import PassThrough, Preprocessor
 from taxi_il.training.cluster import Cluster
-from taxi_il.training.config import Count
+from taxi_il.training.config import Count, Natural
 from taxi_il.validation import Checked
 
 _ILLEGAL = -1e9
@@ -24,6 +26,7 @@ class Architecture(Checked):
     features: str
     width: Count = 64
     depth: Count = 2
+    memory: Natural = 0
     orthogonal_init: bool = True
     normalize_observations: bool = False
     is_custom: bool = False
@@ -31,7 +34,7 @@ class Architecture(Checked):
 
 
 class ActorCritic(nn.Module):
-    """Adds to a network what all share: observation statistics, action masks and the action distribution.
+    """Adds to a network what all share: observation statistics, memory, action masks and the action distribution.
 
     A user's `network` has two submodules, which both take features [samples, ...]: `actor` returns logits, or means
     for continuous actions, and `critic` one value a sample. They may share layers.
@@ -67,32 +70,63 @@ class ActorCritic(nn.Module):
         # A network that chooses for all agents jointly keeps their axis.
         self._feature_axes, self._is_joint = len(preprocess.shape), bool(offer.shield)
         self._masks_in_features = domain.codec.action_masks if isinstance(preprocess, PassThrough) else None
+        self._is_team = domain.shares_reward
+        self.actor_core: RecurrentCore | None = None
+        self.critic_core: RecurrentCore | None = None
+        if architecture.memory:
+            outputs = _num_choices(self.actor, preprocess) if self._is_joint else space.size
+            self.actor_core = RecurrentCore(self.actor, preprocess.shape, outputs, architecture.memory)
+            self.critic_core = RecurrentCore(self.critic, preprocess.shape, 1, architecture.memory)
 
-    def distribution(self, features: Tensor, masks: Tensor | None = None) -> Categorical | Gaussian:
-        """Training and every kind of play come through here. `masks` flags the legal actions."""
+    def distribution(
+        self, features: Tensor, masks: Tensor | None = None, history: History | None = None
+    ) -> Categorical | Gaussian:
+        return self.distribution_and_memory(features, masks, history)[0]
+
+    def distribution_and_memory(
+        self, features: Tensor, masks: Tensor | None, history: History | None
+    ) -> tuple[Categorical | Gaussian, Tensor | None]:
+        """Training and every kind of play come through here. `masks` flags the legal actions.
+
+        A network with memory takes the `history` of the samples, and also returns its memory after each step.
+        """
         samples = features.shape[: -self._feature_axes]
-        output = self.actor(self._normalized(features).flatten(0, len(samples) - 1 - self._is_joint)).view(*samples, -1)
+        rows = self._normalized(features).flatten(0, len(samples) - 1 - self._is_joint)
+        output, memory = self.actor_core(self.actor, [rows], history) if self.actor_core else (self.actor(rows), None)
+        output = output.view(*samples, -1)
         if self.log_std is not None:
-            return Gaussian(output, self.log_std + self.temperature.log())
+            return Gaussian(output, self.log_std + self.temperature.log()), memory
         logits = output / self.temperature
         legal = self.masks_in(features) if masks is None else masks
-        return Categorical(logits if legal is None else logits.masked_fill(~legal, _ILLEGAL))
+        return Categorical(logits if legal is None else logits.masked_fill(~legal, _ILLEGAL)), memory
 
     def masks_in(self, features: Tensor) -> Tensor | None:
         """Features that are the rows themselves still end with their masks."""
         return self._masks_in_features(features) if self._masks_in_features else None
 
-    def value(self, features: Tensor, state: Tensor | None = None) -> Tensor:
+    def value(self, features: Tensor, state: Tensor | None = None, history: History | None = None) -> Tensor:
+        return self.value_and_memory(features, state, history)[0]
+
+    def value_and_memory(
+        self, features: Tensor, state: Tensor | None, history: History | None
+    ) -> tuple[Tensor, Tensor | None]:
         """[samples, agents, ...] to [samples, agents]. Only the critic is ever handed the hidden `state`."""
-        return self.critic(self._normalized(features), *([state] if self._critic_sees_state else []))
+        inputs = [self._normalized(features), *([state] if self._critic_sees_state else [])]
+        if not self.critic_core:
+            return self.critic(*inputs), None
+        values, memory = self.critic_core(self.critic, inputs, history)
+        values = values.view(features.shape[:2])
+        return team_mean(values) if self._is_team else values, memory
 
     def policy_parameters(self) -> list[nn.Parameter]:
-        return [*self.actor.parameters(), *([] if self.log_std is None else [self.log_std])]
+        core = self.actor_core.parameters() if self.actor_core else []
+        return [*self.actor.parameters(), *core, *([] if self.log_std is None else [self.log_std])]
 
     def critic_parameters(self) -> list[nn.Parameter]:
         """Layers that both share count as the policy's, so that a critic warm-up leaves the policy as it is."""
         shared = set(self.actor.parameters())
-        return [parameter for parameter in self.critic.parameters() if parameter not in shared]
+        core = self.critic_core.parameters() if self.critic_core else []
+        return [parameter for parameter in (*self.critic.parameters(), *core) if parameter not in shared]
 
     def observe(self, features: Tensor, alive: Tensor, cluster: Cluster) -> None:
         """Update the observation statistics. Nothing else does, so they are frozen in evaluation."""
@@ -108,6 +142,11 @@ class ActorCritic(nn.Module):
         if not self.moments:
             return features
         return ((features - self.moments.mean) / self.moments.std()).clamp(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)
+
+
+@torch.no_grad()
+def _num_choices(joint_actor: nn.Module, preprocess: Preprocessor) -> int:
+    return joint_actor(torch.zeros(1, 1, *preprocess.shape, dtype=preprocess.dtype)).shape[-1]
 
 
 def _adopt(network: nn.Module, domain: Domain) -> tuple[nn.Module, nn.Module]:

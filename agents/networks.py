@@ -1,6 +1,7 @@
 """The plain networks: an MLP for rows of numbers, and a CNN for planes."""
 
 import math
+from collections import OrderedDict
 from typing import Any
 
 import torch
@@ -35,23 +36,25 @@ def mlp(inputs: int, outputs: int, width: int, depth: int, final_gain: float | N
     return nn.Sequential(*(module for layer in layers[:-1] for module in (layer, nn.Tanh())), layers[-1])
 
 
-class Cnn(nn.Module):
+class Cnn(nn.Sequential):
     """For planes of bytes."""
 
     def __init__(self, shape: tuple[int, ...], outputs: int, width: int, depth: int) -> None:
-        super().__init__()
         planes, height, breadth = shape
         channels = max(width // 8, 4)
         # Kernel and stride match, so that every cell keeps weights of its own at a quarter of the cost.
-        self.convolution = nn.Conv2d(planes, channels, kernel_size=2, stride=2, padding=1)
+        convolution = nn.Conv2d(planes, channels, kernel_size=2, stride=2, padding=1)
         inputs = channels * (height // 2 + 1) * (breadth // 2 + 1)
         hidden = [
             module for index in range(depth) for module in (nn.Linear(width if index else inputs, width), nn.ReLU())
         ]
-        self.head = nn.Sequential(nn.ReLU(), nn.Flatten(), *hidden, nn.Linear(width, outputs))
+        head = nn.Sequential(nn.ReLU(), nn.Flatten(), *hidden, nn.Linear(width, outputs))
+        super().__init__(OrderedDict(scale=_FromBytes(), convolution=convolution, head=head))
 
+
+class _FromBytes(nn.Module):
     def forward(self, planes: Tensor) -> Tensor:
-        return self.head(self.convolution(planes / 255))
+        return planes / 255
 
 
 class EachAgent(nn.Module):
@@ -62,6 +65,13 @@ class EachAgent(nn.Module):
         self.network, self.is_team = network, is_team
 
     def forward(self, features: Tensor, state: Tensor | None = None) -> Tensor:
-        features = features if state is None else torch.cat([features, state], -1)
-        values = self.network(features.flatten(0, 1)).view(features.shape[:2])
-        return values.mean(1, keepdim=True).expand_as(values) if self.is_team else values
+        values = self.network(self.rows(features, state)).view(features.shape[:2])
+        return team_mean(values) if self.is_team else values
+
+    def rows(self, features: Tensor, state: Tensor | None = None) -> Tensor:
+        """The network's input: a row for each agent of each sample."""
+        return (features if state is None else torch.cat([features, state], -1)).flatten(0, 1)
+
+
+def team_mean(values: Tensor) -> Tensor:
+    return values.mean(1, keepdim=True).expand_as(values)

@@ -11,6 +11,7 @@ from agents.agent import Agent
 from agents.config import FinetuneConfig, PpoConfig
 from agents.learner import RolloutLearner, torch_compiled
 from agents.optimizer import Optimizer, descend
+from buffers.memories import History
 from taxi_il.batch import BatchEnv
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.cuda_graphs import graphed
@@ -19,7 +20,11 @@ _METRICS = ("value_loss", "policy_loss", "entropy", "approx_kl", "clip_fraction"
 
 
 class PpoLearner(RolloutLearner):
-    """A sample is one step of one world, with all its agents. Those that are not alive weigh nothing."""
+    """A sample is one step of one world, with all its agents. Those that are not alive weigh nothing.
+
+    A network with memory differs in one thing: its minibatches are sequences of steps, which it replays in order from
+    the memory that it had when they began.
+    """
 
     def __init__(self, agent: Agent, env: BatchEnv, config: PpoConfig, cluster: Cluster) -> None:
         super().__init__(agent, env, config, cluster)
@@ -39,7 +44,8 @@ class PpoLearner(RolloutLearner):
         self._update_both = graphed(lambda picks: self._update(picks, trains_policy=True), self.graphs_updates)
 
     def choose_actions(self, time: int, features: Tensor, masks: Tensor | None) -> Tensor:
-        actions, self.rollout.log_probs[time] = self._sample(features, masks)
+        actions, self.rollout.log_probs[time], memory = self._sample(features, masks, self.rollout.history_at(time))
+        self.rollout.record_memory(time, memory)
         return actions
 
     def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
@@ -77,12 +83,13 @@ class PpoLearner(RolloutLearner):
         config, rollout = self._config, self.rollout
 
         def picked(rows: Tensor) -> Tensor:
-            return rows.flatten(0, 1).index_select(0, picks)
+            return rows.flatten(0, 1).index_select(0, picks.flatten())
 
         features, alive = picked(rollout.features), picked(rollout.alive)
         weights = alive / alive.sum().clamp(min=1)
+        actor_history, critic_history = rollout.histories_along(picks)
 
-        values, returns = self.model.value(features, picked(rollout.state)), picked(self.returns)
+        values, returns = self.model.value(features, picked(rollout.state), critic_history), picked(self.returns)
         value_errors = (values - returns).square()
         if config.clip_value:
             old_values = picked(self.values)
@@ -95,7 +102,7 @@ class PpoLearner(RolloutLearner):
             )
 
         masks = None if rollout.masks is None else picked(rollout.masks)
-        distribution = self.model.distribution(features, masks)
+        distribution = self.model.distribution(features, masks, actor_history)
         log_ratios = distribution.log_prob(picked(rollout.actions)) - picked(rollout.log_probs)
         ratios, advantages = log_ratios.exp(), picked(self.advantages)
         clipped_ratios = ratios.clamp(1 - config.clip_range, 1 + config.clip_range)
@@ -106,7 +113,7 @@ class PpoLearner(RolloutLearner):
         if config.entropy_coef:
             loss = loss - config.entropy_coef * entropy
         if self._anchor:
-            anchored: Any = self._anchor.distribution(features, masks)
+            anchored: Any = self._anchor.distribution(features, masks, actor_history)
             loss = loss + self._kl_anchor * (anchored.kl_to(distribution) * weights).sum()
 
         with torch.no_grad():
@@ -118,11 +125,13 @@ class PpoLearner(RolloutLearner):
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"estimate": self.estimate} | ({"anchor": self._anchor} if self._anchor else {})
 
-    def _sample_actions(self, features: Tensor, masks: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _sample_actions(
+        self, features: Tensor, masks: Tensor | None, history: History | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
         """Continuous actions are stored as sampled. Only the environment's copy is clipped to its bounds."""
-        distribution = self.model.distribution(features, masks)
+        distribution, memory = self.model.distribution_and_memory(features, masks, history)
         actions = distribution.sample()
-        return actions, distribution.log_prob(actions)
+        return actions, distribution.log_prob(actions), memory
 
     def _update(self, picks: Tensor, trains_policy: bool) -> Tensor:
         loss, metrics = self._losses(picks, trains_policy)
@@ -131,6 +140,10 @@ class PpoLearner(RolloutLearner):
 
     def _shuffled_minibatches(self) -> tuple[Tensor, ...]:
         """Indices into the flattened rollout. Minibatches are evened out, so that none is a tiny remainder."""
+        if self.rollout.memories:
+            sequences = self.rollout.memories.sequences
+            shuffled = sequences[:, torch.randperm(sequences.shape[1], device=sequences.device)]
+            return shuffled.tensor_split(min(-(-shuffled.numel() // self._batch_size), shuffled.shape[1]), dim=1)
         horizon, envs = self.rollout.ended.shape
         count, run_length, device = horizon * envs, self._config.shuffle_run_length, self.agent.device
         runs = torch.randperm(-(-count // run_length), device=device)

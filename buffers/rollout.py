@@ -5,10 +5,12 @@ import math
 import torch
 from torch import Tensor
 
+from buffers.memories import History, Memories
 from taxi_il.batch import Step
 from taxi_il.domain import Domain
 from taxi_il.hardware import check_memory
 from taxi_il.preprocessors import Preprocessor
+from taxi_il.training.config import TrainingConfig
 
 
 class Rollout:
@@ -19,15 +21,22 @@ class Rollout:
     """
 
     def __init__(
-        self, horizon: int, like: Step, preprocess: Preprocessor, domain: Domain, masked: bool, device: torch.device
+        self,
+        config: TrainingConfig,
+        like: Step,
+        preprocess: Preprocessor,
+        domain: Domain,
+        masked: bool,
+        device: torch.device,
     ) -> None:
-        envs, players, entries = like.obs.shape
+        horizon, (envs, players, entries) = config.horizon, like.obs.shape
         agents, actions = 1 if domain.takes_turns else players, domain.codec.action_space
         feature_bytes = torch.Size(preprocess.shape).numel() * preprocess.dtype.itemsize
         # Advantages, returns and their working copies come to about sixteen numbers a row.
         row_bytes = feature_bytes + 2 * like.obs[0, 0].nbytes + 4 * (2 * domain.state_size + actions.size + 16)
+        world_bytes = agents * row_bytes + 2 * 4 * players * config.memory
         what = f"a rollout of {horizon:,} steps in {envs:,} worlds"
-        check_memory((horizon + 1) * envs * agents * row_bytes, device, what, "num_envs or horizon")
+        check_memory((horizon + 1) * envs * world_bytes, device, what, "num_envs or horizon")
 
         def rows(steps: int, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(steps, envs, agents, *shape, dtype=dtype, device=device)
@@ -52,11 +61,16 @@ class Rollout:
         self.final_state = rows(horizon, domain.state_size)
         self.ended = torch.zeros(horizon, envs, dtype=torch.bool, device=device)
         self.unfinished_returns = torch.zeros(envs, dtype=torch.float64, device=device)
+        self.memories = (
+            Memories(horizon, envs, players, config.memory, config.sequence_length, device) if config.memory else None
+        )
 
     def record_state(self, time: int, latest: Step) -> tuple[Tensor, Tensor | None]:
         """Returns the features and the action masks."""
         self._seats = self._whose_turn(latest.obs)
         self.obs[time], self.alive[time] = self.of_acting(latest.obs), self.of_acting(latest.alive)
+        if self.memories:
+            self.memories.acts[time] = self.alive[time] if self._seats is None else self._flagged(self._seats)
         if latest.state is not None:
             self.state[time] = self.of_acting(latest.state)
         features = self.features[time].copy_(self._preprocess(self.obs[time]))
@@ -64,6 +78,20 @@ class Rollout:
             features.masked_fill_(~self.alive[time, ..., None], 0)
         masks = self._codec.action_masks(self.obs[time])
         return features, None if masks is None or self.masks is None else self.masks[time].copy_(masks)
+
+    def history_at(self, time: int) -> History | None:
+        """The actor's, for the step that it is about to take. None without memory, as in the next two."""
+        return self.memories.at(slice(time, time + 1), self.memories.actor) if self.memories else None
+
+    def record_memory(self, time: int, memory: Tensor | None) -> None:
+        if self.memories and memory is not None:
+            self.memories.actor[time + 1] = memory[0]
+
+    def histories_along(self, sequences: Tensor) -> tuple[History | None, History | None]:
+        """The actor's and the critic's."""
+        if not (memories := self.memories):
+            return None, None
+        return memories.along(sequences, memories.actor), memories.along(sequences, memories.critic)
 
     def for_all_players(self, actions: Tensor) -> Tensor:
         """In turns, all players are handed the one action, and it counts for the one whose turn it is."""
@@ -78,6 +106,10 @@ class Rollout:
         self.final_obs[time] = self.of_acting(step.final_obs)
         if step.final_state is not None:
             self.final_state[time] = self.of_acting(step.final_state)
+        if self.memories:
+            self.memories.begins[time + 1] = self.ended[time]
+            if self._seats is not None:
+                self.memories.final_acts[time] = self._flagged(self._seats)
 
     def of_acting(self, rows: Tensor) -> Tensor:
         """[envs, players, ...] as it is stored: in turns, only the acting player's part."""
@@ -96,6 +128,9 @@ class Rollout:
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.unfinished_returns.copy_(state["unfinished_returns"])
+
+    def _flagged(self, seats: Tensor) -> Tensor:
+        return seats[:, None] == torch.arange(self._players, device=seats.device)
 
     def _whose_turn(self, obs: Tensor) -> Tensor | None:
         masks = self._codec.action_masks(obs) if self._takes_turns else None

@@ -67,6 +67,10 @@ class Demonstrations:
 
         An agent whose action did not count has no best action.
         """
+        return self.read_episodes()[:2]
+
+    def read_episodes(self) -> tuple[Tensor, Tensor, list[int]]:
+        """As `read`, with the length of each episode."""
         minari, domain = _import_minari(), self.domain
         low, high = _bounds(domain.row_space())
         with _reporting_damage(self.folder):
@@ -77,7 +81,8 @@ class Demonstrations:
         # The kernels that turn observations into features check no bounds.
         if not ((obs >= low) & (obs <= high)).all():
             raise InputError(f"{self.folder} holds observations that do not fit its task, {domain.name}")
-        return torch.from_numpy(obs).to(domain.codec.dtype), torch.from_numpy(labels).bool()
+        lengths = [len(episode.observations) - 1 for episode in episodes]
+        return torch.from_numpy(obs).to(domain.codec.dtype), torch.from_numpy(labels).bool(), lengths
 
 
 def check_can_record(folder: Path, overwrite: bool) -> None:

@@ -27,6 +27,9 @@ class Policy(ABC):
     def reset(self) -> None:  # noqa: B027
         """Call between episodes. A policy without memory has nothing to forget."""
 
+    def keep(self, worlds: Tensor) -> None:  # noqa: B027
+        """From now on `act` is given only the flagged worlds of its last batch. That matters only with memory."""
+
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         """The action for one observation, or the action dict for an observation dict. `info` may hold action masks."""
         codec = self.codec

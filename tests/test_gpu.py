@@ -54,12 +54,13 @@ def learner_for(config):
     return build_learner(plan_experiments(config)[0], GPU, Cluster())
 
 
+@pytest.mark.parametrize("memory", [0, 16])
 @pytest.mark.parametrize("task", ["pickup3", "fleet2", "hanabi"])
 @pytest.mark.parametrize(("kind", "settings"), [(ImitationConfig, {"dagger": True}), (PpoConfig, {})])
-def test_a_rollout_never_waits_for_the_gpu(kind, settings, task, tmp_path):
+def test_a_rollout_never_waits_for_the_gpu(kind, settings, task, memory, tmp_path):
     if (kind, task) == (ImitationConfig, "fleet2"):
         settings = settings | {"expert": "bfs"}  # the planner searches on the CPU
-    learner = learner_for(kind(task=task, out=tmp_path, cuda_graphs=False, **SMALL, **settings))
+    learner = learner_for(kind(task=task, out=tmp_path, cuda_graphs=False, memory=memory, **SMALL, **settings))
     learner.collect()
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -70,9 +71,10 @@ def test_a_rollout_never_waits_for_the_gpu(kind, settings, task, tmp_path):
     assert learner.env.latest.obs.is_cuda
 
 
-def test_graphs_learn_what_eager_code_learns(tmp_path):
+@pytest.mark.parametrize("memory", [0, 16])
+def test_graphs_learn_what_eager_code_learns(memory, tmp_path):
     def weights(cuda_graphs):
-        learner = learner_for(PpoConfig(task="deliver3", out=tmp_path, cuda_graphs=cuda_graphs, **SMALL))
+        learner = learner_for(PpoConfig(task="deliver3", out=tmp_path, cuda_graphs=cuda_graphs, memory=memory, **SMALL))
         before = torch.nn.utils.parameters_to_vector(learner.model.parameters()).clone()
         for iteration in range(5):
             torch.manual_seed(iteration)

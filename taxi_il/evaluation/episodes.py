@@ -107,7 +107,9 @@ def play(
         returns[running] += policy.codec.total_reward(step.reward[running])
         steps[running] += 1
         outcomes[running] = step.outcome[running]
-        running = running[~step.ended[running]]
+        goes_on = ~step.ended[running]
+        running = running[goes_on]
+        policy.keep(goes_on)
         if not len(running):
             break
     outcomes[running] = 0

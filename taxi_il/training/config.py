@@ -81,6 +81,10 @@ class TrainingConfig(Checked):
     """Units in a hidden layer."""
     depth: Count = Field(default=2, le=16)
     """Hidden layers, or rounds of message passing."""
+    memory: Natural = Field(default=0, le=4096)
+    """Units in a recurrent core, a GRU, with which the network remembers its episode. 0 gives it none."""
+    sequence_length: Count = 16
+    """With memory: the consecutive steps that a gradient flows back through, at most the horizon."""
     orthogonal_init: bool = True
     """Start an MLP with orthogonal weights and a nearly uniform policy."""
     normalize_observations: bool = False

@@ -54,3 +54,40 @@ class Relay(CompiledDomain):
     observation_space = spaces.Box(0, 2, (1,), np.float32)
     num_actions, num_players, state_size = 3, 2, 1
     takes_turns = masks_actions = shares_reward = shapes_rewards = True
+
+
+@compiled
+def _deal_a_cue(rules, world):
+    world.cue, world.length = draw_below(world, 2), 3 + draw_below(world, 2)
+
+
+@compiled
+def _judge_the_answer(rules, world, actions, out):
+    is_last = world.steps == world.length
+    out.reward[0] = is_last and actions[0] == world.cue
+    return is_last
+
+
+@compiled
+def _flash_the_cue(rules, world, rows):
+    rows[0, 0] = 2 * world.cue - 1 if world.steps == 0 else 0
+
+
+@compiled
+def _show_the_cue(rules, world, rows):
+    rows[0, 0] = world.cue
+
+
+class Recall(CompiledDomain):
+    """A coin is shown at the start and never again. Naming it on the last step, the third or the fourth, pays 1.
+
+    Every later observation is 0, so without memory any policy earns 0.5 on average.
+    """
+
+    kind = "recall"
+    tasks = {"recall": {}}
+    experts = {"peeker": compiled_expert(_name_the_coin, sees_state=True)}
+    world = record("cue length")
+    start, advance, observe, reveal = _deal_a_cue, _judge_the_answer, _flash_the_cue, _show_the_cue
+    observation_space = spaces.Box(-1, 1, (1,), np.float32)
+    num_actions, state_size = 2, 1

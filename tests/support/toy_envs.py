@@ -40,6 +40,21 @@ class Counter(gymnasium.Env):
 gymnasium.register("ToyCounter-v0", Counter)
 
 
+class Flash(gymnasium.Env):
+    """Shows -1 or 1, and then 0 twice. The third action pays 1 if it is 1 after a 1, or 0 after a -1."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (1,)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time, self.cue = 0, int(self.np_random.integers(2))
+        return np.float32([2 * self.cue - 1]), {}
+
+    def step(self, action):
+        self.time += 1
+        return np.float32([0]), float(self.time == 3 and action == self.cue), self.time == 3, False, {}
+
+
 class Quiz(gymnasium.Env):
     """Three random observations from any space. `score(obs, action)` is the reward. Keeps what it showed and got."""
 
