@@ -61,6 +61,10 @@ class Codec(ABC):
     def uses_dicts(self, obs: Any) -> bool:
         return self.speaks_dicts
 
+    def for_environments(self) -> "Codec":
+        """The codec for a batch of environments, which may observe what a simulator's rows only imply."""
+        return self
+
     def is_like(self, other: "Codec") -> bool:
         """Whether the two lay out rows alike."""
         own, theirs = ((type(codec), codec.observation_size, codec.action_space) for codec in (self, other))

@@ -191,6 +191,10 @@ class Domain(ABC):
             warnings.warn(f"{self.name} has no backend {backend!r}, so that setting does nothing", stacklevel=2)
         return self
 
+    def observed_batch(self, num_envs: int, device: torch.device, seed: int) -> BatchEnv:
+        """For users: a training batch that also works out what the learners leave to their features, such as images."""
+        return self.training_batch(num_envs, device, seed)
+
     @property
     def baseline(self) -> str | None:
         """The expert that policies are measured against."""

@@ -56,9 +56,9 @@ def eval_agent(env: Any, agent: Callable[[Any], Any], num_episodes: int = 100, s
         policy = agent
         _warn_if_made_for_another_task(agent, env)
     else:
-        policy = FunctionPolicy(domain_of(env).codec, agent)
+        policy = FunctionPolicy(domain_of(env).codec.for_environments(), agent)
         policy.codec.speaks_dicts = is_parallel(env)  # even with a single agent
-    batch = HostBatch([lambda: env], [None], policy.codec, restarts=False)
+    batch = HostBatch([lambda: env], [None], policy.codec.for_environments(), restarts=False)
     return [float(play(policy, batch, step_limit=step_limit).returns[0]) for _ in range(num_episodes)]
 
 

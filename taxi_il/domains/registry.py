@@ -135,7 +135,7 @@ def make_batch(task: str | Path, num_envs: int = 4096, device: str | torch.devic
     for name, value, least in (("num_envs", num_envs, 1), ("seed", seed, 0)):
         if not isinstance(value, int | np.integer) or value < least:
             raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
-    return load_domain(task).training_batch(num_envs, resolve_device(device), seed)
+    return load_domain(task).observed_batch(num_envs, resolve_device(device), seed)
 
 
 def _domain_for(definition: Mapping[str, Any]) -> type[Domain]:

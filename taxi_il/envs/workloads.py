@@ -26,7 +26,8 @@ def random_play(env: Any, length: int | None = None) -> Workload:
         for row in np.random.default_rng(0).integers(sizes, size=(length, len(sizes))).tolist()
     ]
     first = env.reset()[0]
-    is_masked = isinstance(first[agents[0]] if is_parallel(env) else first, dict)
+    own = first[agents[0]] if is_parallel(env) else first
+    is_masked = isinstance(own, dict) and MASK_KEY in own
     return Workload(_stepper(env, plan, is_masked), length)
 
 
