@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from experts.expert import Expert
 from experts.taxi.domains import taxi_domain_of
+from experts.taxi.expert import TaxiExpert
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
 from experts.taxi.traffic import OCCUPANCY, PLAN, book_cells, follow_bookings, stay_action
 from taxi_il.domains.taxi.sim.observe import read_world
@@ -20,7 +20,7 @@ from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Records, Rules, World
 
 
-class BfsAgent(Expert):
+class BfsAgent(TaxiExpert):
     """Drives to the nearest passenger or destination that it may serve, by a shortest path.
 
     `env` is one of our environments, one of multi-taxi's, or a task's name or file.

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from experts.expert import Expert, NoOptimum
+from experts.expert import NoOptimum
 from experts.taxi.assignment import assign_routes
 from experts.taxi.bound import affordable_starts, finishing_steps, why_no_bound
 from experts.taxi.domains import taxi_domain_of
 from experts.taxi.driving import drive_routes
+from experts.taxi.expert import TaxiExpert
 from experts.taxi.one_taxi import RATE_ACTIONS, SOLVE, table_shape
 from experts.taxi.two_taxis import SEARCH
 from taxi_il.domains.taxi.sim.observe import read_world
@@ -29,7 +30,7 @@ _CACHE_ENTRIES = 2**24
 _SHARED_CELL = "on a shared cell a taxi cannot choose who boards; set specify_passenger_pickup for every taxi"
 
 
-class OptimalAgent(Expert):
+class OptimalAgent(TaxiExpert):
     """Finishes in the fewest steps, or the fewest expected steps under stochastic actions. Plans on the CPU.
 
     `env` is one of our environments, one of multi-taxi's, or a task's name or file. `device` changes nothing.

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from experts.expert import Expert
 from experts.taxi.assignment import assign_routes
 from experts.taxi.bfs import BfsAgent
 from experts.taxi.domains import taxi_domain_of
 from experts.taxi.driving import drive_routes
+from experts.taxi.expert import TaxiExpert
 from experts.taxi.progress import reaches_a_stop
 from experts.taxi.routes import NEVER
 from taxi_il.domains.taxi.sim.records import NOBODY
@@ -29,7 +29,7 @@ class Assignment(NamedTuple):
     """[envs]: false where no plan was found, and the other two mean nothing."""
 
 
-class PlannerAgent(Expert):
+class PlannerAgent(TaxiExpert):
     """Plans every taxi's route to finish soonest: exactly where that is affordable, and otherwise by local search.
 
     Where it finds no plan, or its plans would lead in a circle, it acts as `BfsAgent`. Only that runs on `device`:
