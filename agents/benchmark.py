@@ -71,7 +71,7 @@ def benchmark(config: BenchmarkConfig) -> SpeedTable:
             return ours
         return stopwatch.rate(*peer.workload(num_envs)) if theirs and peer.is_batched else theirs
 
-    row_bytes = 2 * len(domain.codec.agents) * domain.codec.observation_size * domain.codec.dtype.itemsize
+    row_bytes = 2 * domain.observed_batch(1, device, config.seed).latest.obs.nbytes
     most_worlds = math.inf if "num_envs" in config.model_fields_set else _MOST_BYTES / row_bytes
     rows = [
         Speeds(num_envs, *_rates(domain, num_envs, config, device, stopwatch), reference(num_envs))
@@ -89,7 +89,7 @@ def _rates(
     domain: Domain, num_envs: int, config: BenchmarkConfig, device: torch.device, stopwatch: Stopwatch
 ) -> tuple[float, float | None, float | None, float | None]:
     """Of the simulator, the expert, DAgger and PPO."""
-    batch = domain.training_batch(num_envs, device, config.seed)
+    batch = domain.observed_batch(num_envs, device, config.seed)
     simulator, labelling = stopwatch.rate(*_random_steps(batch, domain, config.seed)), None
     if domain.baseline:
         expert = domain.expert(domain.baseline, device)

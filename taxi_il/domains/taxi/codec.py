@@ -33,12 +33,17 @@ class TaxiCodec(Codec):
         self._masks = None if masks.all() else torch.from_numpy(masks)
 
     def uses_dicts(self, obs: Any) -> bool:
-        return self.speaks_dicts or isinstance(obs, Mapping)
+        return self.speaks_dicts or (isinstance(obs, Mapping) and "image" not in obs)
 
     def encode_one(self, agent: int, obs: Any, info: Mapping[str, Any]) -> np.ndarray:
         if self._has_variants:
             raise InputError("this policy was trained on many maps; say which to play with load_agent(run, env=env)")
         row, sizes = np.asarray(obs), self._sizes[agent]
+        if isinstance(obs, Mapping) or row.ndim == 3:
+            raise InputError(
+                "this task's observations are symbolic, without an image; "
+                "to play an environment that gives images, use load_agent(run, env=env)"
+            )
         if row.shape != sizes.shape or not ((row >= 0) & (row < sizes)).all():
             raise InputError(
                 f"the observation {row.tolist()} does not fit this task, "

@@ -1,5 +1,6 @@
 """The taxi as a domain."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,12 +25,14 @@ from taxi_il.domains.taxi.envs.real_multi_taxi import (
     real_keywords,
 )
 from taxi_il.domains.taxi.features.potential import bonus_left
-from taxi_il.domains.taxi.features.preprocessors import FEATURES
+from taxi_il.domains.taxi.features.preprocessors import CROPPED_FEATURES, FEATURES
 from taxi_il.domains.taxi.features.work_left import stops_left
+from taxi_il.domains.taxi.images.batch import ImageBatch
+from taxi_il.domains.taxi.images.codecs import DrawingCodec, ImageCodec
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.events import Outcome
-from taxi_il.domains.taxi.world.observations import observation_fields
+from taxi_il.domains.taxi.world.observations import image_shape, observation_fields
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.starts import Start, load_starts
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS, Task, load_task, with_step_limit
@@ -37,6 +40,7 @@ from taxi_il.envs.host_batch import HostBatch, env_seeds
 from taxi_il.envs.worker_batch import training_envs
 from taxi_il.envs.workloads import random_play
 from taxi_il.errors import InputError, not_among
+from taxi_il.preprocessors import Preprocessor
 from taxi_il.sim.kernels import kernel_device
 
 
@@ -68,7 +72,7 @@ class TaxiDomain(SimulatedDomain):
     ) -> None:
         if backend not in self.backends:
             raise not_among("backend", backend, self.backends)
-        self.task, self.name, self.codec = task, task.name, TaxiCodec(task)
+        self.task, self.name, self.codec = task, task.name, _codec_for(task, backend)
         super().__init__()
         self.is_simulated, self.workers, self.starts = backend == SIMULATOR, workers, starts
         self.step_limit, self.num_given_starts = task.options.step_limit, len(starts or ())
@@ -135,6 +139,24 @@ class TaxiDomain(SimulatedDomain):
         ]
         return HostBatch(factories, env_seeds(seed, episodes), self.codec, restarts=False)
 
+    def observed_batch(self, num_envs: int, device: torch.device, seed: int) -> BatchEnv:
+        batch = self.training_batch(num_envs, device, seed)
+        return ImageBatch(batch) if self.task.has_images and isinstance(batch, Simulator) else batch
+
+    @property
+    def first_features(self) -> str:
+        return "pixels" if self.task.has_images else "grid" if self.task.has_view else super().first_features
+
+    def preprocessor(self, features: str, device: torch.device) -> Preprocessor:
+        preprocess = super().preprocessor(features, device)
+        if self.task.has_view and features not in CROPPED_FEATURES:
+            warnings.warn(
+                f"{features} features see the whole map, whatever the field_of_view of {self.name}; "
+                f"{' and '.join(CROPPED_FEATURES)} features keep to it",
+                stacklevel=2,
+            )
+        return preprocess
+
     def potential(self, obs: Tensor) -> Tensor:
         return bonus_left(self.tables(obs.device), obs)
 
@@ -152,12 +174,18 @@ class TaxiDomain(SimulatedDomain):
         if features in ("routes", "fleet"):
             return {"kind of environment": self.kind}
         options = self.task.variants[0]
-        return {
+        layout = {
             "kind of environment": self.kind,
             "map": [variant.domain_map for variant in self.task.variants],
             "observations": observation_fields(options, 0),
             "actions": options.action_names(0),
         }
+        if features in CROPPED_FEATURES:
+            layout["field_of_view"] = {taxi.field_of_view for taxi in options.taxis}
+        if features == "pixels":  # an image has room for any number of passengers, and a view for any map
+            del layout["observations"], layout["map"]
+            layout["image size"] = image_shape(options, 0)
+        return layout
 
     def transfer_advice(self, played_on: Domain) -> str:
         return "; only a `routes` policy carries over, or a `fleet` one" if played_on.kind == self.kind else ""
@@ -167,7 +195,7 @@ class TaxiDomain(SimulatedDomain):
         return sorted(played_on._rules_in_force() - self._rules_in_force())
 
     def row_space(self) -> spaces.MultiDiscrete:
-        return spaces.MultiDiscrete(self.codec.entry_sizes())
+        return spaces.MultiDiscrete(TaxiCodec(self.task).entry_sizes())
 
     def recording(self, mode: str) -> Recording:
         return _Scenes(self)
@@ -194,6 +222,12 @@ class TaxiDomain(SimulatedDomain):
     def _rules_in_force(self) -> set[str]:
         taxis = [taxi for options in self.task.variants for taxi in options.taxis]
         return {name for name in ("max_fuel", "can_collide") if any(getattr(taxi, name) for taxi in taxis)}
+
+
+def _codec_for(task: Task, backend: str) -> TaxiCodec:
+    if task.has_images and backend != SIMULATOR:
+        return ImageCodec(task)
+    return DrawingCodec(task) if task.has_images or task.has_view else TaxiCodec(task)
 
 
 class _Scenes(Recording):

@@ -27,7 +27,7 @@ class MultiTaxiEnv(ParallelEnv):
         self.agents = list(self.possible_agents)
         self._ids = {agent: taxi for taxi, agent in enumerate(self.possible_agents)}
 
-    def observation_space(self, agent: str) -> spaces.MultiDiscrete:
+    def observation_space(self, agent: str) -> spaces.Space:
         return self._world.observation_spaces[self._ids[agent]]
 
     def action_space(self, agent: str) -> spaces.Discrete:
@@ -66,8 +66,8 @@ class MultiTaxiEnv(ParallelEnv):
     def get_action_meanings(self, agent: str) -> dict[int, str]:
         return dict(enumerate(self._world.action_names[self._ids[agent]]))
 
-    def get_observation_meanings(self, agent: str) -> list[str]:
-        return list(self._world.fields[self._ids[agent]])
+    def get_observation_meanings(self, agent: str) -> Any:
+        return self._world.observation_meanings(self._ids[agent])
 
 
 def parallel_env(**options: Any) -> MultiTaxiEnv:

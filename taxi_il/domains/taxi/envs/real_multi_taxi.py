@@ -41,6 +41,7 @@ def real_keywords(options: Options) -> dict[str, Any]:
     multi_taxi = import_multi_taxi()
     keywords = {name: value for name, value in options.keywords().items() if name != "step_limit"}
     keywords["fuel_type"] = [multi_taxi.FuelType(taxi.fuel_type) for taxi in options.taxis]
+    keywords["observation_type"] = [multi_taxi.ObservationType[taxi.observation_type.upper()] for taxi in options.taxis]
     keywords["reward_table"] = [
         {multi_taxi.Event[name]: reward for name, reward in taxi.reward_table.items()} for taxi in options.taxis
     ]
@@ -57,7 +58,6 @@ def options_of_real(env: Any) -> Options:
             real.stochastic_action_function.saf_dict[agent].probs_dict for agent in real.possible_agents
         ],
         "step_limit": lambda: None,
-        "field_of_view": lambda: None,
     }
 
     def read(name: str) -> Any:
@@ -75,7 +75,10 @@ class RealTaxiEnv(BaseParallelWrapper):
     def __init__(self, task: Task, seed: int, world: int, start: Start | None = None) -> None:
         # The starts are ours, so its own reset, which some of these options crash, may keep its defaults.
         keywords = {name: value for name, value in real_keywords(task.options).items() if name not in _RESET_OPTIONS}
-        super().__init__(import_multi_taxi().multi_taxi_v0.parallel_env(**keywords))
+        real = import_multi_taxi()
+        # Teachers read the symbolic half, and `pixels` features the image.
+        keywords["observation_type"] = real.ObservationType["MIXED" if task.has_images else "SYMBOLIC"]
+        super().__init__(real.multi_taxi_v0.parallel_env(**keywords))
         self._step_limit = task.options.step_limit
         starts = None if start is None else [start]
         self._dealer = Simulator(TaskTables(task, torch.device("cpu")), 1, seed, world, starts)

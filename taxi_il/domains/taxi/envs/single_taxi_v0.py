@@ -3,7 +3,6 @@
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from taxi_il.domains.taxi.envs.single_world import SingleWorld
 from taxi_il.domains.taxi.world.options import Options
@@ -24,15 +23,13 @@ class SingleTaxiEnv(gymnasium.Env):
         self.render_mode = render_mode
         self.observation_space, self.action_space = self._world.observation_spaces[0], self._world.action_spaces[0]
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"start": ...}` gives the places instead of drawing them."""
         super().reset(seed=seed)
         self._world.reset(seed, options)
         return self._world.observation(0), {}
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._world.set_action(0, action)
         self._world.step()
         return self._world.result(0)
@@ -49,8 +46,8 @@ class SingleTaxiEnv(gymnasium.Env):
     def get_action_meanings(self, agent: str = "taxi_0") -> dict[int, str]:
         return dict(enumerate(self._world.action_names[0]))
 
-    def get_observation_meanings(self, agent: str = "taxi_0") -> list[str]:
-        return list(self._world.fields[0])
+    def get_observation_meanings(self, agent: str = "taxi_0") -> Any:
+        return self._world.observation_meanings(0)
 
 
 def gym_env(**options: Any) -> SingleTaxiEnv:

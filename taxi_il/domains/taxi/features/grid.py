@@ -12,16 +12,27 @@ from taxi_il.sim.records import Array, Rules, World
 TO_PICK_UP, TO_DROP_OFF, NOT_YET, OTHER_TAXIS, STATIONS, DASHBOARD, NUM_PLANES = range(NUM_MOVES, NUM_MOVES + 7)
 FULL = 255
 _MAX_REACH = 12
-"""How far the window reaches from the taxi. Stops and taxis beyond it are drawn on its edge."""
+"""How far the window reaches from the taxi. Stops and taxis beyond it are drawn on its edge, unless a `field_of_view`
+hides them."""
 
 
 def grid_shape(options: Options) -> tuple[int, int, int]:
-    grid = options.domain_map
-    return NUM_PLANES, 2 * min(grid.height - 1, _MAX_REACH) + 1, 2 * min(grid.width - 1, _MAX_REACH) + 1
+    grid, views = options.domain_map, [taxi.field_of_view for taxi in options.taxis]
+    reach = min(max(_MAX_REACH if view is None else view for view in views), _MAX_REACH)
+    return NUM_PLANES, 2 * min(grid.height - 1, reach) + 1, 2 * min(grid.width - 1, reach) + 1
 
 
 @compiled
-def _mark(rules: Rules, plane: Array, centre: int, cell: int) -> None:
+def _is_in_view(rules: Rules, world: World, taxi: int, cell: int) -> bool:
+    here, there = rules.cells[world.taxis[taxi].cell], rules.cells[cell]
+    return max(abs(there.row - here.row), abs(there.col - here.col)) <= rules.taxis[taxi].field_of_view
+
+
+@compiled
+def _mark(rules: Rules, world: World, taxi: int, plane: Array, cell: int) -> None:
+    if not _is_in_view(rules, world, taxi, cell):
+        return
+    centre = world.taxis[taxi].cell
     height, width = plane.shape
     row = rules.cells[cell].row - rules.cells[centre].row + height // 2
     col = rules.cells[cell].col - rules.cells[centre].col + width // 2
@@ -34,11 +45,17 @@ def _draw_map(rules: Rules, world: World, taxi: int, planes: Array) -> None:
     _, height, width = planes.shape
     top, left = rules.cells[own.cell].row - height // 2, rules.cells[own.cell].col - width // 2
     fuel = FULL if own_rules.max_fuel == UNLIMITED else FULL * own.fuel // own_rules.max_fuel
+    has_view = own_rules.field_of_view != UNLIMITED
     for row in range(max(top, 0), min(top + height, rules.height)):
         for col in range(max(left, 0), min(left + width, rules.width)):
             cell = row * rules.width + col
+            if has_view and not _is_in_view(rules, world, taxi, cell):
+                continue
             for move in range(NUM_MOVES):
-                planes[move, row - top, col - left] = FULL * (rules.cells[cell].neighbours[move] != cell)
+                # An open way out of the view would show that the cell beyond is not blocked.
+                target = rules.cells[cell].neighbours[move]
+                is_open = target != cell and (not has_view or _is_in_view(rules, world, taxi, target))
+                planes[move, row - top, col - left] = FULL * is_open
             planes[STATIONS, row - top, col - left] = FULL * (rules.cells[cell].station_kind == own_rules.station_kind)
             planes[DASHBOARD, row - top, col - left] = fuel * own.engine_on
 
@@ -48,16 +65,17 @@ def write_grid(index: int, variants: Array, worlds: Array, obs: Array, features:
     world = worlds[index]
     rules = read_world(variants, world, obs[index])
     for taxi in range(rules.num_taxis):
-        planes, centre = features[index, taxi], world.taxis[taxi].cell
+        planes = features[index, taxi]
         _draw_map(rules, world, taxi, planes)
         for number in range(rules.num_passengers):
             stop = pending_stop(rules, world, taxi, number)
             if stop != NOWHERE:
                 plane = TO_PICK_UP if is_waiting(world.passengers[number]) else TO_DROP_OFF
-                _mark(rules, planes[plane if open_stop(rules, world, taxi, number) == stop else NOT_YET], centre, stop)
+                is_open = open_stop(rules, world, taxi, number) == stop
+                _mark(rules, world, taxi, planes[plane if is_open else NOT_YET], stop)
         for other in range(rules.num_taxis):
             if other != taxi and rules.taxis[taxi].can_see_other_taxi_info:
-                _mark(rules, planes[OTHER_TAXIS], centre, world.taxis[other].cell)
+                _mark(rules, world, taxi, planes[OTHER_TAXIS], world.taxis[other].cell)
 
 
 WRITE_GRID = Kernel(write_grid)

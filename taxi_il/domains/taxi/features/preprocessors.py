@@ -9,6 +9,7 @@ from torch import Tensor
 from taxi_il.domain import Features
 from taxi_il.domains.taxi.features.fleet import WRITE_FLEET, fleet_layout, fleet_shape
 from taxi_il.domains.taxi.features.grid import WRITE_GRID, grid_shape
+from taxi_il.domains.taxi.features.pixels import Pixels
 from taxi_il.domains.taxi.features.routes import WRITE_ROUTES, RoutesLayout
 from taxi_il.domains.taxi.features.symbolic import WRITE_SYMBOLIC, Vocabulary, symbolic_shape
 from taxi_il.domains.taxi.sim.tables import TaskTables
@@ -54,6 +55,15 @@ class _FleetPreprocessor:
         return features.to(obs.device)
 
 
+class _FlatPreprocessor(OneHot):
+    def __init__(self, tables: TaskTables, sizes: list[int], device: torch.device) -> None:
+        super().__init__(sizes, device)
+        self._tables = tables
+
+    def __call__(self, obs: Tensor) -> Tensor:
+        return super().__call__(self._tables.state_rows(obs).to(obs.device))
+
+
 def sees_the_fleet(task: Task) -> bool:
     taxis = [taxi for options in task.variants for taxi in options.taxis]
     return task.options.num_taxis == 1 or all(taxi.can_see_other_taxi_info for taxi in taxis)
@@ -77,7 +87,8 @@ def _routes(domain: Any, device: torch.device) -> Preprocessor:
 
 
 def _flat(domain: Any, device: torch.device) -> Preprocessor:
-    return OneHot(list(observation_fields(_the_one_layout(domain, "flat"), 0).values()), device)
+    sizes = list(observation_fields(_the_one_layout(domain, "flat"), 0).values())
+    return _FlatPreprocessor(domain.tables(device), sizes, device)
 
 
 FEATURES = {
@@ -97,7 +108,10 @@ FEATURES = {
         shield="agents.taxi.shield:Shield",
         instead_for_own_network="routes",
     ),
+    "pixels": Features(Pixels, "agents.pixels:actor_and_critic"),
 }
+CROPPED_FEATURES = ("grid", "pixels")
+"""Those that show nothing beyond a `field_of_view`."""
 
 
 def _the_one_layout(domain: Any, features: str) -> Options:

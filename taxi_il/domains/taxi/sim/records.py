@@ -35,7 +35,7 @@ class Kind(IntEnum):
 
 
 TAXI_RULES = record(
-    "max_steps max_capacity max_fuel station_kind num_actions entries_for_taxis "
+    "max_steps max_capacity max_fuel field_of_view station_kind num_actions entries_for_taxis "
     "pickup_action dropoff_action standby_action engine_on_action refuel_action",
     "has_engine_control engine_off_on_empty_tank can_refuel_on_empty can_collide can_die passenger_fumble "
     "specify_passenger_pickup specify_passenger_dropoff can_see_other_taxi_info is_stochastic",

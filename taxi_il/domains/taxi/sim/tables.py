@@ -15,6 +15,7 @@ from taxi_il.domains.taxi.world.grid import MOVES, UNREACHABLE
 from taxi_il.domains.taxi.world.observations import can_die, observation_fields
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
+from taxi_il.errors import InputError
 from taxi_il.sim.kernels import Kernel
 from taxi_il.sim.records import Array, Record, Records, Rules
 
@@ -64,9 +65,21 @@ class TaskTables:
                 stations[variant, kind, : len(cells)] = cells
         return Atlas(*(torch.from_numpy(table).to(self.device) for table in (distances, stations, mean_distances)))
 
+    def state_rows(self, obs: Tensor) -> Tensor:
+        """The symbolic rows, as kernels take them. Rows that also hold an image have a flag after their state."""
+        size = self.observation_size
+        if obs.dim() > 3:
+            raise InputError("this reads the true state, not images; give it a batch's `latest.state`")
+        if obs.shape[-1] > size and not obs[..., size].all():
+            raise InputError(
+                "this reads the true state, which an image does not hold; make it from the environment, "
+                "as in BfsAgent(env) or load_agent(run, env=env), and give it that environment's latest observation"
+            )
+        return obs[..., :size].to(self.device, torch.int32).contiguous()
+
     def run(self, kernel: Kernel, obs: Tensor, *arguments: Any) -> None:
         """Run a kernel that reads observations: it takes the rules, scratch worlds, `obs` and `arguments`."""
-        rows = obs.to(self.device, torch.int32).contiguous()
+        rows = self.state_rows(obs)
         kernel(
             self.device, len(rows), self.rules, Records((len(rows),), self.world_dtype, self.device), rows, *arguments
         )

@@ -1,4 +1,7 @@
-"""The layout of the symbolic observation."""
+"""The layout of a taxi's observation."""
+
+from collections.abc import Callable
+from typing import Any
 
 from taxi_il.domains.taxi.world.options import Options, TaxiOptions
 
@@ -7,8 +10,22 @@ def can_die(taxi: TaxiOptions) -> bool:
     return taxi.can_collide or taxi.max_fuel is not None or taxi.max_steps is not None
 
 
+def as_observed(options: Options, taxi: int, symbolic: Any, image: Callable[[], Any]) -> Any:
+    """Either or both, by the taxi's observation type."""
+    kind = options.taxis[taxi].observation_type
+    return symbolic if kind == "symbolic" else image() if kind == "image" else {"image": image(), "symbolic": symbolic}
+
+
+def image_shape(options: Options, taxi: int) -> tuple[int, int, int]:
+    """That of multi-taxi's space, which comes from a font with characters of 15 by 8.7 pixels."""
+    grid, view = options.domain_map, options.taxis[taxi].field_of_view
+    if view is None:
+        return 15 * (grid.height + 2) + 5, int(8.7 * (2 * grid.width + 2)), 3
+    return 30 * view + 14, (174 * view + 126) // 5, 3
+
+
 def observation_fields(options: Options, taxi: int) -> dict[str, int]:
-    """Each entry of a taxi's observation, in order: its name, and how many values it can take."""
+    """Each entry of a taxi's symbolic observation, in order: its name, and how many values it can take."""
     fields = _taxi_fields(options, taxi, "")
     if options.taxis[taxi].can_see_other_taxi_info:
         for other in range(options.num_taxis):

@@ -36,20 +36,22 @@ class TaxiOptions(Checked):
     can_see_other_taxi_info: StrictBool = False
     reward_table: dict[str, Annotated[Number, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]] = Field(default_factory=dict)
     stochastic_actions: dict[str, dict[str, Annotated[Number, Field(ge=0)]]] = Field(default_factory=dict)
-    observation_type: str = "symbolic"
-    field_of_view: StrictInt | None = None
+    observation_type: Literal["symbolic", "image", "mixed"] = "symbolic"
+    field_of_view: Annotated[StrictInt, Field(ge=0, le=MAX_AMOUNT)] | None = None
+
+    @property
+    def has_image(self) -> bool:
+        return self.observation_type != "symbolic"
 
     @field_validator("fuel_type", mode="before")
     @classmethod
     def _upper_case(cls, value: Any) -> Any:
         return value.upper() if isinstance(value, str) else value
 
-    @field_validator("observation_type")
+    @field_validator("observation_type", mode="before")
     @classmethod
-    def _symbolic_only(cls, value: str) -> str:
-        if value.lower() != "symbolic":
-            raise ValueError(f"only 'symbolic' observations are supported, not {value!r}")
-        return "symbolic"
+    def _lower_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value
 
     @field_validator("reward_table")
     @classmethod

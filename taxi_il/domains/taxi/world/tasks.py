@@ -37,6 +37,8 @@ NAMED_TASKS: dict[str, dict[str, Any]] = {
     "fleet8": _FLEET | {"num_taxis": 8, "num_passengers": 12, "domain_map": "BIG_MAP", "step_limit": 200},
     "mixed3": _FLEET
     | {"num_taxis": 3, "num_passengers": 6, "max_capacity": [1, 2, 3], "max_fuel": [30, 50, None], "step_limit": 200},
+    "pixels3": _PICKUP3 | {"observation_type": "image", "step_limit": 50},
+    "search3": _PICKUP3 | {"observation_type": "symbolic", "field_of_view": 2, "step_limit": 100},
     "general": {
         "no_intermediate_dropoff": True,
         "step_limit": 250,
@@ -92,6 +94,14 @@ class Task:
         if self.mix:
             definition["mix"] = list(self.mix)
         return definition
+
+    @property
+    def has_images(self) -> bool:
+        return any(taxi.has_image for options in self.variants for taxi in options.taxis)
+
+    @property
+    def has_view(self) -> bool:
+        return any(taxi.field_of_view is not None for options in self.variants for taxi in options.taxis)
 
     @cached_property
     def variants(self) -> tuple[Options, ...]:

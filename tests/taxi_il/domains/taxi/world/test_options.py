@@ -43,7 +43,8 @@ def test_options_round_trip_as_strict_json(keywords):
         ({"reward_table": {"STEP": 1e300}}, "reward_table.STEP: should be less"),
         ({"stochastic_actions": {"north": {"north": 0.5}}}, "sum to 0.5"),
         ({"stochastic_actions": {"north": {"standby": 1}}}, "unknown action 'standby'"),
-        ({"observation_type": "image"}, "only 'symbolic'"),
+        ({"observation_type": "video"}, "observation_type: should be 'symbolic', 'image' or 'mixed'"),
+        ({"observation_type": "image", "field_of_view": -1}, "field_of_view: should be greater than or equal to 0"),
     ],
 )
 def test_a_bad_option_is_named(keywords, message):

@@ -1,0 +1,1 @@
+"""Image observations: their layout and colours, the kernels that draw them, and their place in a batch."""
