@@ -64,7 +64,8 @@ def paint_map_line(index: int, obs: Array, canvas: Canvas) -> None:
     if canvas.follows_taxi:
         for byte in range(len(line)):
             line[np.uint64(byte)] = 0
-    if 0 <= (map_y := y + top * lattice.cell_height) < map_height:
+    map_y = y + top * lattice.cell_height
+    if 0 <= map_y < map_height:
         source = canvas.empty_maps[obs[env, 0, obs.shape[2] - 1] if variants > 1 else 0, map_y]
         first, stop = max(left * _CELL_BYTES, 0), min((left + lattice.cols) * _CELL_BYTES, map_bytes)
         to = first + 3 * lattice.left - left * _CELL_BYTES
