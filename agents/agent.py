@@ -17,6 +17,7 @@ from taxi_il.errors import InputError, validating
 from taxi_il.hardware import resolve_device
 from taxi_il.lazy import resolved
 from taxi_il.policy import Policy
+from taxi_il.preprocessors import worlds_at_once
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import find_policy
 
@@ -44,10 +45,16 @@ class Agent(Policy):
     @torch.no_grad()
     def act(self, obs: Tensor) -> Tensor:
         rows = obs.to(self.device)
-        features = self.preprocess(rows)
-        distribution, memory = self.model.distribution_and_memory(features, self.masks(rows), self._history(rows))
-        self._memory = None if memory is None else memory[0]
-        return self.actions_for(rows, features, distribution.mode()).to(obs.device)
+        history, at_once = self._history(rows), worlds_at_once(self.preprocess, rows)
+        actions, memories = [], []
+        for first in range(0, max(len(rows), 1), at_once):
+            some = slice(first, first + at_once)
+            features, recalled = self.preprocess(rows[some]), history.of_worlds(some) if history else None
+            distribution, memory = self.model.distribution_and_memory(features, self.masks(rows[some]), recalled)
+            actions.append(self.actions_for(rows[some], features, distribution.mode()))
+            memories += [] if memory is None else [memory[0]]
+        self._memory = torch.cat(memories) if memories else None
+        return torch.cat(actions).to(obs.device)
 
     def reset(self, ended: Tensor | None = None) -> None:
         """Forget the last episode; in a batch, `ended` flags the worlds to forget."""
@@ -96,8 +103,8 @@ class Agent(Policy):
         """[envs, agents]: who is in the episode and has a legal action. Only they add a step to their memory."""
         codec, masks = self.codec, self.codec.action_masks(obs)
         acts = obs.new_ones(obs.shape[:2], dtype=torch.bool) if masks is None else masks.any(-1)
-        filler = torch.full(obs.shape[2:], codec.absent, dtype=obs.dtype, device="cpu")
-        if len(codec.agents) > 1 and codec.is_absent(filler.numpy()):
+        filler = torch.full((codec.observation_size,), codec.absent, dtype=codec.dtype, device="cpu")
+        if len(codec.agents) > 1 and obs.dtype == codec.dtype and codec.is_absent(filler.numpy()):
             acts = acts & ~((obs == codec.absent) | obs.isnan()).all(-1)
         return acts
 

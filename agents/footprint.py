@@ -1,15 +1,17 @@
-"""Refuses a gradient step that will not fit, before the first is taken."""
+"""Refuses a replay buffer or a gradient step that will not fit, before training begins."""
 
 import torch
 from torch import Tensor
 
 from agents.agent import Agent
 from agents.config import ImitationConfig
-from taxi_il.hardware import check_memory
+from agents.imitation import labels_in_a_step
+from taxi_il.hardware import CPU, check_memory
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 
 _PROBE = 8
+_COPIES_TO_SAVE = 3  # a checkpoint's own tensors, and two of its bytes while they are serialised
 _COPIES_OF_WEIGHTS = 4  # gradients, their joined copy and Adam's two moments
 
 
@@ -21,6 +23,9 @@ def check_training_fits(agent: Agent, obs: Tensor, config: TrainingConfig, clust
         pair_bytes = (features[0] if agent.shield else features[0, 0]).nbytes + 2 * agent.codec.action_space.size
         what = f"a replay buffer of {config.buffer_capacity:,} labels"
         check_memory(config.buffer_capacity // cluster.size * pair_bytes, device, what, "buffer_capacity")
+        filled = min(config.buffer_capacity, config.n_timesteps * labels_in_a_step(agent))
+        copies = _COPIES_TO_SAVE + (device.type == "cpu")
+        check_memory(copies * filled * pair_bytes, CPU, f"saving {what} in a checkpoint", "buffer_capacity")
 
     is_one_agent = (imitates and not agent.shield) or agent.domain.takes_turns
 

@@ -70,7 +70,9 @@ class Cloning:
 def samples_of(agent: Agent, features: Tensor, labels: Tensor, masks: Tensor | None, alive: Tensor) -> list[Tensor]:
     """Columns for the replay buffer. A sample is one living agent, or for a shielded network one whole world."""
     if agent.shield is None:
-        return [column[alive] for column in (features, labels, masks) if column is not None]
+        columns = [column for column in (features, labels, masks) if column is not None]
+        # Where all are alive, as in most tasks, this spares a copy of the whole rollout.
+        return [column.flatten(0, alive.dim() - 1) if alive.all() else column[alive] for column in columns]
     features, labels = features.flatten(0, alive.dim() - 2), labels.flatten(0, alive.dim() - 2)
     kept = agent.shield.is_instructive(features, labels)
     kept[0] = True  # so that the buffer is never empty, even in a task that leaves no choice

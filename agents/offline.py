@@ -1,6 +1,5 @@
 """Behaviour cloning from stored demonstrations."""
 
-import math
 import zlib
 from typing import Any
 
@@ -16,6 +15,7 @@ from buffers.memories import History
 from taxi_il.demonstrations import Demonstrations
 from taxi_il.errors import InputError
 from taxi_il.hardware import check_memory
+from taxi_il.preprocessors import feature_bytes, worlds_at_once
 from taxi_il.training.cluster import Cluster
 
 _STEPS_AT_ONCE = 4096
@@ -32,6 +32,7 @@ class OfflineLearner:
         obs, labels, lengths = demonstrations.read_episodes()
         check_training_fits(agent, obs, config, cluster)
         self._checksum = zlib.crc32(labels.numpy().tobytes(), zlib.crc32(obs.numpy().tobytes()))
+        self._at_once = min(_STEPS_AT_ONCE, worlds_at_once(agent.preprocess, obs))
         batch_size = cluster.share(config.batch_size, "batch_size")
         if config.memory:
             self.buffer, self._num_labels = self._episodes(obs, labels, lengths, batch_size), int(labels.any(-1).sum())
@@ -61,7 +62,7 @@ class OfflineLearner:
         samples = len(labels) if agent.shield else int(labels.any(-1).sum())
         self._check_fits(samples * (obs.shape[1] if agent.shield else 1))
         buffer = ReplayBuffer(max(samples, batch_size), batch_size, agent.device)
-        for some_obs, some_labels in zip(obs.split(_STEPS_AT_ONCE), labels.split(_STEPS_AT_ONCE), strict=True):
+        for some_obs, some_labels in zip(obs.split(self._at_once), labels.split(self._at_once), strict=True):
             buffer.extend(*samples_of(agent, *self._columns(some_obs, some_labels)))
         return buffer
 
@@ -71,7 +72,7 @@ class OfflineLearner:
         length, count = steps.shape
         self._check_fits(steps.numel() * obs.shape[1])
         batch_size = -(-batch_size // (length * labels_in_a_step(agent)))
-        buffer, at_once = ReplayBuffer(max(count, batch_size), batch_size, agent.device), -(-_STEPS_AT_ONCE // length)
+        buffer, at_once = ReplayBuffer(max(count, batch_size), batch_size, agent.device), -(-self._at_once // length)
         for picks, some_begins in zip(steps.split(at_once, 1), begins.split(at_once, 1), strict=True):
             some_obs, some_labels = obs[picks], labels[picks] & (picks != _PADDING)[..., None, None]
             features, flags, masks, alive = self._columns(some_obs, some_labels)
@@ -91,8 +92,7 @@ class OfflineLearner:
         return features, flags, None if masks is None else masks.unflatten(0, steps), alive
 
     def _check_fits(self, num_observations: int) -> None:
-        preprocess = self.agent.preprocess
-        needed = num_observations * math.prod(preprocess.shape) * preprocess.dtype.itemsize
+        needed = num_observations * feature_bytes(self.agent.preprocess)
         what = f"the {self._config.features} features of {self._config.demonstrations}"
         check_memory(needed, self.agent.device, what, "record.py's --episodes, or clone a live expert")
 

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from taxi_il.domain import Domain
+from taxi_il.domains.outside.domain import OutsideDomain
 from taxi_il.training.config import TrainingConfig
 
 Settings = dict[str, Any]
 
 # A second thread only slows networks this small.
 _OUTSIDE: Settings = {"features": "flat", "normalize_observations": True, "threads": 1}
+_SMALLEST_PICTURE = 32
+"""Pixels along a side. A smaller array of bytes is more likely a grid of codes, and is read flat unless asked."""
+_PIXELS: Settings = {"features": "pixels", "normalize_observations": False, "threads": 0, "width": 128}
 _PPO_BY_ID: dict[str, Settings] = {
     "CartPole-v1": {
         "n_timesteps": 160_000,
@@ -31,7 +34,16 @@ _PPO_BY_ID: dict[str, Settings] = {
 }
 
 
-def tuned_settings(domain: Domain, config: TrainingConfig) -> Settings:
+def tuned_settings(domain: OutsideDomain, config: TrainingConfig) -> Settings:
+    reads_pixels = _features(domain, config) == "pixels"
     if config.trainer == "bc":
-        return _OUTSIDE | {"n_timesteps": 50_000, "eval_every": 10_000, "horizon": 128, "learning_rate": 3e-3}
-    return _OUTSIDE | {"scale_rewards": True} | _PPO_BY_ID.get(domain.name, {})
+        cloning = {"n_timesteps": 50_000, "eval_every": 10_000, "horizon": 128, "learning_rate": 3e-3}
+        return _OUTSIDE | cloning | (_PIXELS | {"buffer_capacity": 10_000} if reads_pixels else {})
+    settings = _OUTSIDE | {"scale_rewards": True} | (_PIXELS | {"n_epochs": 4} if reads_pixels else {})
+    return settings | _PPO_BY_ID.get(domain.name, {})
+
+
+def _features(domain: OutsideDomain, config: TrainingConfig) -> str:
+    image = domain.codec.image
+    is_picture = image and image.is_all and sorted(image.shape)[-2] >= _SMALLEST_PICTURE
+    return config.features or ("pixels" if is_picture and not config.normalize_observations else "flat")

@@ -21,6 +21,9 @@ class History(NamedTuple):
         """A step in the course of an episode. `acts` is [worlds, players]."""
         return cls(memory, acts.new_zeros(1, len(acts)), acts[None])
 
+    def of_worlds(self, worlds: slice) -> "History":
+        return History(self.memory[worlds], self.begins[:, worlds], self.acts[:, worlds])
+
 
 class Memories:
     """Tensors are [steps, envs, ...], and but for `final_acts` have one more row for the world after the rollout.

@@ -1,10 +1,13 @@
 """The one way from observations to a network's input, for training and play alike."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+
+_LARGE_FEATURES, _BYTES_AT_ONCE = 2**14, 2**23
 
 
 class Preprocessor(Protocol):
@@ -18,8 +21,19 @@ class Preprocessor(Protocol):
         """[envs, agents, entries] to [envs, agents, *shape], on the same device."""
 
 
+def feature_bytes(preprocess: Preprocessor) -> int:
+    """Of one agent."""
+    return math.prod(preprocess.shape) * preprocess.dtype.itemsize
+
+
+def worlds_at_once(preprocess: Preprocessor, obs: Tensor) -> int:
+    """How many of the worlds in `obs` to preprocess together: all, unless features are as large as images."""
+    size = feature_bytes(preprocess)
+    return max(len(obs) if size < _LARGE_FEATURES else _BYTES_AT_ONCE // (obs.shape[1] * size), 1)
+
+
 class PassThrough:
-    """The rows as they are, with the action mask at their end if they have one."""
+    """A row's first `size` entries as they are, with the action mask at their end if they have one."""
 
     dtype, layout = torch.float32, None
 
@@ -27,7 +41,7 @@ class PassThrough:
         self.shape: tuple[int, ...] = (size,)
 
     def __call__(self, obs: Tensor) -> Tensor:
-        return obs.float()
+        return obs[..., : self.shape[0]].float()
 
 
 class OneHot:

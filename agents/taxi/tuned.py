@@ -18,6 +18,7 @@ _NETWORKS: dict[str, Settings] = {
     "routes": {"width": 48, "depth": 3},
     "grid": {"width": 128, "depth": 2},
     "flat": {"width": 256, "depth": 2},
+    "pixels": {"width": 128, "depth": 3},
 }
 _TAXI: Settings = {"eval_episodes": 2000, "clip_grad_norm": 1.0, "horizon": 32}
 
@@ -27,6 +28,15 @@ _IMITATION_BY_FEATURES: dict[str, Settings] = {
     "routes": {"n_timesteps": 80_000, "eval_every": 40_000},
     "grid": {"n_timesteps": 1_500_000, "eval_every": 250_000},
     "flat": {"n_timesteps": 1_500_000, "eval_every": 250_000},
+    # An image is about 100 kB, so few are kept, and few are handled at once.
+    "pixels": {
+        "n_timesteps": 1_000_000,
+        "eval_every": 250_000,
+        "num_envs": 64,
+        "batch_size": 128,
+        "buffer_capacity": 4096,
+        "learning_rate": 2e-3,
+    },
 }
 
 # Fresh steps cost less than a second pass over old ones, hence one epoch.
@@ -45,6 +55,7 @@ _FEWEST_STEPS: Settings = {"gamma": 1.0, "shape_rewards": True, "clip_reward": 6
 # A network that cannot yet find its way almost never finishes, so it needs the bonus itself to learn from.
 _FIND_THE_WAY: Settings = {"gamma": 0.95, "scale_rewards": True, "entropy_coef": 0.01}
 _ROUTES_PPO: Settings = {"shuffle_run_length": 8, "gae_lambda": 0.9, "learning_rate": 2e-3}
+_PIXELS_PPO: Settings = {"num_envs": 64, "batch_size": 128, "n_timesteps": 400_000, "eval_every": 100_000}
 
 _NETWORK_BY_TASK: dict[str, Settings] = {
     "pickup8": {"depth": 2},
@@ -85,16 +96,19 @@ def tuned_settings(domain: TaxiDomain, config: TrainingConfig) -> Settings:
 
 
 def default_features(task: Task) -> str:
-    return "fleet" if task.options.num_taxis > 1 and sees_the_fleet(task) else _usual_features(task)
+    is_fleet = task.options.num_taxis > 1 and sees_the_fleet(task) and not (task.has_images or task.has_view)
+    return "fleet" if is_fleet else _usual_features(task)
 
 
 def _usual_features(task: Task) -> str:
     """Those that the settings by task in this file were tuned with."""
+    if task.has_images or task.has_view:
+        return "pixels" if task.has_images else "grid"
     return "symbolic" if _name_of(task) in _SYMBOLIC_TASKS else "routes"
 
 
 def task_defaults(trainer: str, task: Task, features: str, backend: str) -> Settings:
-    name = (_name_of(task) or _most_alike(task)) if features == _usual_features(task) else ""
+    name = (_name_of(task) or _most_alike(task, features)) if features == _usual_features(task) else ""
     settings = _TAXI | _NETWORKS[features] | _NETWORK_BY_TASK.get(name, {})
     if trainer == "bc":
         settings |= _IMITATION | _IMITATION_BY_FEATURES[features] | _IMITATION_BY_TASK.get(name, {})
@@ -111,6 +125,8 @@ def _for_backend(settings: Settings, backend: str) -> Settings:
 
 
 def _ppo_defaults(finetunes: bool, features: str) -> Settings:
+    if features == "pixels":
+        return _ppo_defaults(finetunes, "grid") | _PIXELS_PPO
     if features == "routes":
         return (
             _PPO | _FEWEST_STEPS | _ROUTES_PPO | ({"critic_warmup": 8, "logit_temperature": 2.0} if finetunes else {})
@@ -133,8 +149,10 @@ def _shrunk_to_fit(settings: Settings, task: Task) -> Settings:
     return settings | shrunk | {"eval_episodes": max(settings["eval_episodes"] // factor**2, 8)}
 
 
-def _most_alike(task: Task) -> str:
+def _most_alike(task: Task, features: str) -> str:
     """The named task whose settings suit a user's own, if the general ones do not."""
+    if features != "routes":
+        return "search3" if features == "grid" else ""
     if task.options.num_taxis > 1:
         return "fleet2"
     return "fuel3" if any(options.taxis[0].max_fuel for options in task.variants) else ""

@@ -1,7 +1,7 @@
 """The codec for Gymnasium spaces."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +15,20 @@ MASK_KEY = "action_mask"
 MAX_OBSERVATION_SIZE = 1_000_000
 
 
-class SpaceCodec(Codec):
-    """Observations flattened, discrete parts one-hot, followed by the action mask if there is one."""
+class ImagePart(NamedTuple):
+    """Where an observation's image lies in its row."""
 
-    dtype = torch.float32
-    absent = np.nan
+    start: int
+    shape: tuple[int, ...]
+    is_all: bool
+    """Whether the observation holds nothing else, but for an action mask."""
+
+
+class SpaceCodec(Codec):
+    """Observations flattened, discrete parts one-hot, followed by the action mask if there is one.
+
+    The rows of an image are bytes. These have no NaN to mark an absent agent, so they end with a 1 for a present one.
+    """
 
     def __init__(self, description: Mapping[str, Any]) -> None:
         self.description = description
@@ -32,7 +41,12 @@ class SpaceCodec(Codec):
         if self._flat_size > MAX_OBSERVATION_SIZE:
             raise InputError(f"observations have {self._flat_size:,} entries; the limit is {MAX_OBSERVATION_SIZE:,}")
         self.action_space = ActionSpace(int(spaces.flatdim(self._actions)), isinstance(self._actions, spaces.Box))
-        self.observation_size = int(self._flat_size) + self.masked * self.action_space.size
+        self.image = _image_in(self._observations)
+        self._holds_bytes = bool(self.image and self.image.is_all)
+        self.dtype, self.absent = (torch.uint8, 0) if self._holds_bytes else (torch.float32, np.nan)
+        self.num_entries = int(self._flat_size) + self.masked * self.action_space.size
+        """Of the observation and the mask."""
+        self.observation_size = self.num_entries + self._holds_bytes
 
     @classmethod
     def of(
@@ -61,8 +75,11 @@ class SpaceCodec(Codec):
             raise InputError(f"the observation {obs!r:.80} does not fit this environment's space") from None
         if len(row) != self._flat_size:
             raise InputError(f"the observation has {len(row)} entries, but this environment's have {self._flat_size}")
-        if not self.masked:
-            return row
+        if self.masked:
+            row = np.concatenate([row, self._mask(obs, info)])
+        return np.append(row, np.uint8(1)) if self._holds_bytes else row
+
+    def _mask(self, obs: Any, info: Mapping[str, Any]) -> np.ndarray:
         mask = find_mask(obs, info)
         if mask is None:
             raise InputError(
@@ -70,13 +87,13 @@ class SpaceCodec(Codec):
             )
         if np.shape(mask) != (self.action_space.size,):
             raise InputError(f"an action mask should hold {self.action_space.size} flags, not {mask!r:.80}")
-        return np.concatenate([row, mask])
+        return np.asarray(mask)
 
     def decode_one(self, agent: int, row: np.ndarray) -> Any:
         return spaces.unflatten(self._observations, row[: self._flat_size].copy())
 
     def is_absent(self, row: np.ndarray) -> bool:
-        return bool(np.isnan(row).all())
+        return bool(row[-1] == 0 if self._holds_bytes else np.isnan(row).all())
 
     def to_env(self, action: np.ndarray) -> Any:
         space = self._actions
@@ -88,7 +105,7 @@ class SpaceCodec(Codec):
         return action if self.action_space.continuous else action - int(self._actions.start)
 
     def action_masks(self, obs: torch.Tensor) -> torch.Tensor | None:
-        return obs[..., self._flat_size :] > 0 if self.masked else None
+        return obs[..., self._flat_size : self.num_entries] > 0 if self.masked else None
 
     def layout(self) -> dict[str, Any]:
         """What a network that reads these rows depends on."""
@@ -102,6 +119,21 @@ class SpaceCodec(Codec):
 
 def find_mask(obs: Any, info: Mapping[str, Any]) -> Any:
     return obs[MASK_KEY] if isinstance(obs, Mapping) and MASK_KEY in obs else info.get(MASK_KEY)
+
+
+def _image_in(space: spaces.Space) -> ImagePart | None:
+    """The space itself, or the only part of a Dict or Tuple, that is a Box of bytes with two to four axes."""
+    parts = (
+        dict(space)
+        if isinstance(space, spaces.Dict)
+        else dict(enumerate(space if isinstance(space, spaces.Tuple) else [space]))
+    )
+    images, start = [], 0
+    for key, part in parts.items():
+        if key != MASK_KEY and isinstance(part, spaces.Box) and part.dtype == np.uint8 and 2 <= len(part.shape) <= 4:
+            images.append(ImagePart(start, part.shape, is_all=parts.keys() <= {key, MASK_KEY}))
+        start += spaces.flatdim(part)
+    return images[0] if len(images) == 1 else None
 
 
 def _describe(space: spaces.Space) -> dict[str, Any]:

@@ -5,19 +5,21 @@ from contextlib import closing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import gymnasium
 import torch
 from PIL import Image
 
 from taxi_il.batch import BatchEnv, Step
-from taxi_il.domain import SIMULATOR, Domain, Recording
+from taxi_il.domain import SIMULATOR, Domain, Features, Recording
+from taxi_il.domains.outside.pixels import Pixels
 from taxi_il.domains.outside.probing import space_codec
 from taxi_il.envs.host_batch import HostBatch, env_seeds
 from taxi_il.envs.spaces import SpaceCodec
 from taxi_il.envs.worker_batch import training_envs
 from taxi_il.errors import InputError
+from taxi_il.preprocessors import PassThrough
 
 _PICTURE_SIZE = (400, 400)
 """Episodes outside can run to thousands of frames, all of which a GIF holds in memory."""
@@ -25,6 +27,10 @@ _PICTURE_SIZE = (400, 400)
 
 class OutsideDomain(Domain):
     kind = "outside"
+    features: ClassVar[Mapping[str, Features]] = {
+        "flat": Features(lambda domain, device: PassThrough(domain.codec.num_entries)),
+        "pixels": Features(Pixels, "agents.pixels:actor_and_critic", instead_for_own_network="flat"),
+    }
     tuned = "agents.outside:tuned_settings"
     codec: SpaceCodec
 
