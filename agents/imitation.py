@@ -166,7 +166,8 @@ class ImitationLearner(RolloutLearner):
         memories, capacity = self.rollout.memories, config.buffer_capacity // cluster.size
         self._sample_size = len(memories.sequences) * labels_in_a_step(agent) if memories else 1
         """The labels in one sample of the buffer."""
-        self.buffer = ReplayBuffer(*(-(-count // self._sample_size) for count in (capacity, batch_size)), agent.device)
+        capacity, batch_size = (-(-labels // self._sample_size) for labels in (capacity, batch_size))
+        self.buffer = ReplayBuffer(capacity, batch_size, agent.device)
         actions = self.rollout.actions
         flags = (*actions.shape, agent.shield.num_choices if agent.shield else agent.codec.action_space.size)
         self._labels_are_flags = isinstance(expert, Expert) or agent.shield is not None

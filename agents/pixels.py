@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from agents.networks import ActorAndCritic, EachAgent
@@ -29,7 +30,7 @@ class PixelNetwork(nn.Sequential):
         while _num_patches(height // factor, breadth // factor) > _MOST_PATCHES and 2 * factor <= min(height, breadth):
             factor *= 2
         channels = max(width // 32, 4)
-        inputs = channels * _num_patches(height // factor, breadth // factor)
+        inputs = channels * (_num_patches(height // factor, breadth // factor) + 1)
         hidden = [
             module for index in range(depth) for module in (nn.Linear(width if index else inputs, width), nn.ReLU())
         ]
@@ -38,18 +39,18 @@ class PixelNetwork(nn.Sequential):
             nn.Conv2d(colours, _FILTERS, kernel_size=_PATCH, stride=_PATCH),
             nn.ReLU(inplace=True),
             nn.Conv2d(_FILTERS, channels, kernel_size=1),
-            _Centre(),
-            nn.Flatten(),
+            _MeanAndDeviations(),
             *hidden,
             nn.Linear(width, outputs),
         )
 
 
-class _Centre(nn.Module):
-    """Takes away what all patches have in common, or the background would drown the few that matter."""
+class _MeanAndDeviations(nn.Module):
+    """Gives what all patches have in common only once, or the background would drown the few that matter."""
 
     def forward(self, planes: Tensor) -> Tensor:
-        return planes - planes.mean((2, 3), keepdim=True)
+        mean = planes.mean((2, 3), keepdim=True)
+        return torch.cat([mean.flatten(1), (planes - mean).flatten(1)], 1)
 
 
 class _Critic(EachAgent):

@@ -62,8 +62,13 @@ _NETWORK_BY_TASK: dict[str, Settings] = {
     "deliver3": {"depth": 2},
     "fuel3": {"width": 32},
     "fleet2": {"width": 32, "depth": 2},
+    "search3": {"memory": 64},
 }
-_IMITATION_BY_TASK: dict[str, Settings] = {"fuel3": {"n_timesteps": 16_000}, "fleet2": {"n_timesteps": 200_000}}
+_IMITATION_BY_TASK: dict[str, Settings] = {
+    "fuel3": {"n_timesteps": 16_000},
+    "fleet2": {"n_timesteps": 200_000},
+    "search3": {"n_timesteps": 500_000},
+}
 _PPO_BY_TASK: dict[str, Settings] = {
     # So many validation starts, to tell a policy that loops once in a thousand episodes from one that does not.
     "pickup3": {"n_timesteps": 5_000_000, "eval_every": 500_000, "eval_episodes": 10_000},
@@ -74,6 +79,10 @@ _PPO_BY_TASK: dict[str, Settings] = {
     "fuel3": {"n_timesteps": 7_000_000, "learning_rate": 1e-3, "gae_lambda": 0.85},
     "fleet2": {"n_timesteps": 2_000_000, "num_envs": 256, "batch_size": 512, "gae_lambda": 0.85},
     "general": {"n_timesteps": 4_000_000, "eval_every": 500_000},
+    # No teacher shows how to search, so the clone must be moved boldly, and the bonus itself says what was found.
+    "search3": _FIND_THE_WAY
+    | {"gamma": 0.97, "shape_rewards": False, "clip_reward": 0.0, "entropy_coef": 0.02, "learning_rate": 2e-3}
+    | {"critic_warmup": 4, "logit_temperature": 1.0, "num_envs": 256, "n_timesteps": 5_000_000, "eval_every": 500_000},
 }
 
 _USUAL_PAIRS = 100

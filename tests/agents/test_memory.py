@@ -137,7 +137,10 @@ def test_watching_plays_with_memory(clone, capsys, monkeypatch):
 
 STEERING = partial(Quiz, actions=spaces.Box(-1, 1, (1,)))
 EVERY_KIND = [
-    *(({"task": "pickup3", "features": features}, None) for features in ("symbolic", "routes", "grid", "flat")),
+    *(
+        ({"task": "pickup3", "features": features}, None)
+        for features in ("symbolic", "routes", "grid", "flat", "pixels")
+    ),
     ({"task": "fleet2", "features": "fleet"}, None),
     ({"task": "fleet2", "features": "routes"}, None),
     ({"task": "hanabi_small"}, None),
