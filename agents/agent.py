@@ -67,7 +67,7 @@ class Agent(Policy):
 
     def keep(self, worlds: Tensor) -> None:
         if self._memory is not None:
-            self._memory = self._memory[worlds.to(self.device)]
+            self._memory = self._memory[worlds.to(self.device)] if worlds.any() else None
 
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         names = self.codec.agents
@@ -97,9 +97,9 @@ class Agent(Policy):
             raise InputError(
                 f"the agent remembers {len(self._memory):,} worlds, not {len(obs):,}; call agent.reset() first"
             )
-        return History.one_step(self._memory, self.acting(obs))
+        return History.one_step(self._memory, self._acting(obs))
 
-    def acting(self, obs: Tensor) -> Tensor:
+    def _acting(self, obs: Tensor) -> Tensor:
         """[envs, agents]: who is in the episode and has a legal action. Only they add a step to their memory."""
         codec, masks = self.codec, self.codec.action_masks(obs)
         acts = obs.new_ones(obs.shape[:2], dtype=torch.bool) if masks is None else masks.any(-1)

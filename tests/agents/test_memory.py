@@ -104,6 +104,8 @@ def test_an_outside_environment_is_learned_with_memory(tmp_path, own_network):
 
 def test_an_agent_remembers_from_call_to_call_until_it_is_reset(clone):
     agent = load_agent(clone)
+    assert eval_agent(agent.domain.environment(), agent, 5) == [1] * 5
+    assert agent(np.float32([0])) in (0, 1)  # an evaluation leaves it ready for a new episode
     for cue, answer in [(1, 1), (-1, 0), (1, 1)]:
         agent.reset()
         assert [agent(np.float32([seen])) for seen in (cue, 0, 0)][-1] == answer
