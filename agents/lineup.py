@@ -87,7 +87,7 @@ class Lineup:
         given = self.domain.num_given_starts
         if asked and given and asked > given:
             raise InputError(f"{asked:,} episodes were asked for, but --starts holds {given:,}")
-        return asked or given or (10_000 if self.domain.is_simulated else 100)
+        return asked or given or self.domain.test_episodes
 
     def _expert(self, name: str) -> Entrant:
         return Entrant(name, self.domain.expert(name, self.device))

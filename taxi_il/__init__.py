@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from taxi_il.domains.cartpole import cartpole_v0
     from taxi_il.domains.compiled import CompiledDomain
     from taxi_il.domains.hanabi import hanabi_v0
+    from taxi_il.domains.overcooked import overcooked_v0
     from taxi_il.domains.registry import make_batch, register_domain
     from taxi_il.domains.taxi.envs import multi_taxi_v0, single_taxi_v0
     from taxi_il.domains.taxi.world import maps
@@ -40,6 +41,7 @@ __all__ = [
     "map_preprocess",
     "maps",
     "multi_taxi_v0",
+    "overcooked_v0",
     "random_map",
     "record",
     "register_domain",
@@ -66,6 +68,7 @@ __getattr__ = lazy_exports(
         "map_preprocess": ".own_loop",
         "maps": ".domains.taxi.world.maps",
         "multi_taxi_v0": ".domains.taxi.envs.multi_taxi_v0",
+        "overcooked_v0": ".domains.overcooked.overcooked_v0",
         "random_map": ".domains.taxi.world.random_maps",
         "record": ".sim.records",
         "register_domain": ".domains.registry",

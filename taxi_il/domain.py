@@ -105,6 +105,8 @@ class Domain(ABC):
     kind: ClassVar[str]
     tasks: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """The named tasks, each with the keys that its task file would have."""
+    file_suffixes: ClassVar[tuple[str, ...]] = ()
+    """Of the files, besides TOML, that its `from_file` reads."""
     features: ClassVar[Mapping[str, Features]] = {
         "flat": Features(lambda domain, device: PassThrough(domain.codec.observation_size))
     }
@@ -135,6 +137,7 @@ class Domain(ABC):
     """Whether it has a `potential`, or fills `Step.shaped_reward`."""
     has_chance = False
     """Whether luck plays a part after the start."""
+    has_one_start = False
     is_simulated = False
     evaluation_batch_size = 16
     num_given_starts = 0
@@ -183,6 +186,10 @@ class Domain(ABC):
         """The same task, with episodes of at most so many steps."""
         raise NotImplementedError
 
+    def with_action_noise(self, chance: float) -> Self:
+        """The same task, in which each agent's action is replaced by a random one with this chance."""
+        raise InputError(f"{self.name} has no action_noise")
+
     def configured(self, backend: str = SIMULATOR, workers: int = 0, starts: Path | None = None) -> Self:
         """The same task, ready to be trained on or evaluated with these settings."""
         if starts:
@@ -195,6 +202,11 @@ class Domain(ABC):
     def baseline(self) -> str | None:
         """The expert that policies are measured against."""
         return next(iter(self.experts), None)
+
+    @property
+    def test_episodes(self) -> int:
+        """How many an evaluation plays unasked."""
+        return 10_000 if self.is_simulated else 100
 
     def compared_experts(self) -> list[str]:
         """Those that an evaluation shows unasked."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.ImageColor import getrgb
 
 RENDER_MODES = ["human", "ansi", "rgb_array"]
 PAPER, INK, MUTED, ALARM = "#ffffff", "#1f2937", "#6b7280", "#dc2626"
@@ -46,9 +47,24 @@ class Pen:
         scaled = [(x * _OVERSAMPLING, y * _OVERSAMPLING) for x, y in points]
         self._draw.line(scaled, colour, round(width * _OVERSAMPLING), joint="curve")
 
+    def arrow(self, start: Point, end: Point, colour: str, width: float, lane: float) -> None:
+        """It keeps right by `lane` times its length, so that the way back does not hide the way there."""
+        ahead = complex(*end) - complex(*start)
+        tail = complex(*start) + lane * 1j * ahead
+        for shape in ((0.1, 0.9), (0.74 + 0.1j, 0.9, 0.74 - 0.1j)):
+            points = [tail + ahead * along for along in shape]
+            self.line([(point.real, point.imag) for point in points], colour, width)
+
     def text(self, at: Point, text: object, size: float, colour: str, anchor: str = "mm") -> None:
         place = at[0] * _OVERSAMPLING, at[1] * _OVERSAMPLING
         self._draw.text(place, str(text), colour, font(round(size * _OVERSAMPLING)), anchor)
+
+
+def painted(text: str, colour: str | None, ink: str = PAPER) -> str:
+    """For a terminal. Without a colour, it stays plain."""
+    if not colour:
+        return text
+    return "\x1b[38;2;{};{};{};48;2;{};{};{}m{}\x1b[0m".format(*getrgb(ink), *getrgb(colour), text)
 
 
 def picture_of_text(text: str) -> Image.Image:

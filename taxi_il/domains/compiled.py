@@ -47,6 +47,8 @@ class CompiledDomain(SimulatedDomain):
 
         step_limit: int = Field(1000, ge=1, le=MAX_STEP_LIMIT)
 
+    other_keys: ClassVar[tuple[str, ...]] = ()
+    """Those that a task file may have besides the settings."""
     start: ClassVar[Any]
     """`start(rules, world)` begins an episode."""
     advance: ClassVar[Any]
@@ -85,6 +87,10 @@ class CompiledDomain(SimulatedDomain):
     def setup(self) -> None:
         """Set the attributes that depend on `self.settings`."""
 
+    def setting_fields(self) -> dict[str, Any]:
+        """The settings that are fields of `rules`."""
+        return {name: value for name, value in self.settings if isinstance(value, int | float)}
+
     def tables(self) -> Mapping[str, Any]:
         """More fields for `rules`: numbers and arrays that follow from the settings."""
         return {}
@@ -111,9 +117,8 @@ class CompiledDomain(SimulatedDomain):
 
     def rules(self, device: torch.device) -> Records:
         if device not in self._rules:
-            numbers = {name: value for name, value in self.settings if isinstance(value, int | float)}
-            outcomes = self.scoring.outcomes
-            fields = numbers | dict(self.tables()) | {"num_players": self.num_players, "num_actions": self.num_actions}
+            outcomes, sizes = self.scoring.outcomes, {"num_players": self.num_players, "num_actions": self.num_actions}
+            fields = self.setting_fields() | dict(self.tables()) | sizes
             fields["outcome_at_limit"] = outcomes.index("out_of_time") + 1 if "out_of_time" in outcomes else 0
             arrays = {name: np.asarray(value) for name, value in fields.items()}
             dtype = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)

@@ -19,6 +19,7 @@ from taxi_il.domains.compiled import CompiledDomain
 from taxi_il.domains.hanabi.domain import Hanabi
 from taxi_il.domains.outside.domain import OutsideDomain
 from taxi_il.domains.outside.probing import space_codec
+from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.trial import try_out
 from taxi_il.errors import InputError, parse_toml, read_text, unknown, validating
@@ -41,7 +42,7 @@ _NEUTRAL_WRAPPERS = {
 }
 """Those of Gymnasium and PettingZoo that leave a task as it is."""
 
-_BUILT_IN: tuple[type[Domain], ...] = (TaxiDomain, CartPole, BalanceBeam, Hanabi)
+_BUILT_IN: tuple[type[Domain], ...] = (TaxiDomain, CartPole, BalanceBeam, Hanabi, Overcooked)
 DOMAINS = {domain.kind: domain for domain in _BUILT_IN}
 _tasks_of_file: dict[Path, list[str]] = {}
 
@@ -73,7 +74,7 @@ def named_tasks() -> dict[str, type[Domain]]:
 
 
 def load_domain(task: str | Path) -> Domain:
-    """A named task, the task in a TOML file, or a task that a Python file registers: FILE.py, or FILE.py:TASK."""
+    """A named task, the task in a file, or a task that a Python file registers: FILE.py, or FILE.py:TASK."""
     source, marker, wanted = str(task).partition(".py:")
     if marker or source.lower().endswith(".py"):
         return _task_in_source(Path(f"{source}.py" if marker else source), wanted)
@@ -82,6 +83,8 @@ def load_domain(task: str | Path) -> Domain:
         return known[name].from_definition(name, known[name].tasks[name])
     if not path.suffix and not path.is_file():
         raise InputError(f"{unknown('task', str(task), known)} (or give the path of a TOML file)")
+    if reader := next((own for own in DOMAINS.values() if path.suffix.lower() in own.file_suffixes), None):
+        return reader.from_file(path)
     text, keys = read_text(path), {}
     with suppress(InputError):  # the domain that reads the file says what is wrong with it
         keys = parse_toml(text)
@@ -151,7 +154,7 @@ def _domain_with_own_key(keys: Mapping[str, Any]) -> str | None:
     """Among ours, whose settings share no name with a taxi task's but for the step limit."""
     own_keys = keys.keys() - CompiledDomain.Settings.model_fields.keys()
     compiled = (own for own in _BUILT_IN if issubclass(own, CompiledDomain))
-    return next((own.kind for own in compiled if own_keys & own.Settings.model_fields.keys()), None)
+    return next((own.kind for own in compiled if own_keys & {*own.Settings.model_fields, *own.other_keys}), None)
 
 
 def _task_in_source(path: Path, wanted: str) -> Domain:

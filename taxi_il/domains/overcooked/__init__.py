@@ -1,0 +1,1 @@
+"""Overcooked: cooks carry ingredients to pots, and soups to a hatch."""

@@ -1,0 +1,132 @@
+"""Overcooked as a domain."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from PIL import Image
+
+from taxi_il.domain import Deferred, Features, Peer, Recording
+from taxi_il.domains.compiled import CompiledDomain
+from taxi_il.domains.overcooked import layouts, observation, rules
+from taxi_il.domains.overcooked.drawing import LEGEND, KitchenRecording, kitchen_picture, kitchen_text
+from taxi_il.domains.overcooked.environment import KitchenEnv
+from taxi_il.domains.overcooked.features import NOTE, kitchen_features
+from taxi_il.domains.overcooked.grid import Grid
+from taxi_il.domains.overcooked.peer import real_play
+from taxi_il.domains.overcooked.reach import Reach, reach_of
+from taxi_il.domains.overcooked.settings import KitchenSettings
+from taxi_il.domains.overcooked.states import first_state, snapshot_of, state_of
+from taxi_il.domains.overcooked.tables import tables, world_fields
+from taxi_il.errors import InputError, parse_toml, read_text, validating
+from taxi_il.sim.records import Record
+
+MAX_PLANNED_COOKS = 2
+
+
+class Overcooked(CompiledDomain):
+    class Settings(KitchenSettings):
+        pass
+
+    kind = "overcooked"
+    tasks: ClassVar[Mapping[str, Mapping[str, Any]]] = layouts.NAMED
+    file_suffixes, other_keys = (layouts.SUFFIX,), ("layout", "horizon")
+    experts: ClassVar[Mapping[str, Deferred]] = {"planner": "experts.overcooked.planner:KitchenPlanner"}
+    features: ClassVar[Mapping[str, Features]] = {
+        "kitchen": Features(kitchen_features, "agents.overcooked.network:actor_and_critic", NOTE),
+        **CompiledDomain.features,
+    }
+    tuned = "agents.overcooked.tuned:settings"
+    start, advance, observe = rules.start, rules.advance, observation.observe
+    num_actions = rules.NUM_ACTIONS
+    shares_reward = shapes_rewards = True
+    steps_per_second, legend = 8, LEGEND
+
+    def setup(self) -> None:
+        self.grid = Grid(self.settings.grid)
+        self.num_players, self.world = len(self.grid.starts), world_fields(self.grid)
+        self.observation_space = observation.observation_space(self.settings, self.grid)
+        self.first_state = first_state(self.settings, self.grid)
+        self.has_chance = self.settings.action_noise > 0
+        self.has_one_start = not (self.settings.random_start_positions or self.settings.random_start_items)
+
+    @cached_property
+    def reach(self) -> Reach:
+        return reach_of(self.settings, self.grid)
+
+    def why_unplayable(self) -> str | None:
+        """A kitchen that starts with things lying about may serve what its supplies alone could not."""
+        if not self.reach.why_no_soup or any(self.first_state.items) or self.settings.random_start_items:
+            return None
+        return f"no soup can be served in this kitchen: {self.reach.why_no_soup}"
+
+    def tables(self) -> Mapping[str, Any]:
+        return tables(self.settings, self.grid)
+
+    def setting_fields(self) -> dict[str, Any]:
+        """`tables` holds all that the kernels read, whichever keys a layout gives."""
+        return {}
+
+    def arrange(self, world: Record, options: Mapping[str, Any]) -> None:
+        if options.get("start") is not None:
+            with validating("start"):
+                poses, items = state_of(self.settings, self.grid, options["start"])
+            world["poses"][: len(poses)], world["items"][: len(items)] = poses, items
+        world.is_arranged = options.get("start") is not None
+
+    def with_action_noise(self, chance: float) -> Self:
+        return self.from_definition(self.name, self.definition() | {"action_noise": chance})
+
+    @property
+    def baseline(self) -> str | None:
+        return super().baseline if self.num_players <= MAX_PLANNED_COOKS else None
+
+    @property
+    def test_episodes(self) -> int:
+        """Episodes are long, and without chance they are all the same."""
+        return 100
+
+    def compared_experts(self) -> list[str]:
+        return super().compared_experts() if self.baseline else []
+
+    def layout(self, features: str) -> Mapping[str, Any]:
+        floor_plan = self.grid.width, self.grid.terrain
+        own = {"grid": floor_plan, "number of cooks": self.num_players, "pot size": self.settings.largest_soup}
+        return {"kind of environment": self.kind} | own if features == "kitchen" else super().layout(features)
+
+    def unfamiliar_rules(self, played_on: Any) -> list[str]:
+        starts_pots = getattr(getattr(played_on, "settings", None), "old_dynamics", True) is False
+        return ["pots that a cook must start"] if self.settings.old_dynamics and starts_pots else []
+
+    def environment(self, render_mode: str | None = None) -> KitchenEnv:
+        return KitchenEnv(self, render_mode)
+
+    def snapshot(self, world: Record) -> dict[str, list[Any]]:
+        return snapshot_of(self.grid, world["poses"], world["items"])
+
+    def draw_text(self, world: Record) -> str:
+        return kitchen_text(self.settings, self.snapshot(world))
+
+    def draw_picture(self, world: Record) -> Image.Image:
+        return kitchen_picture(self.settings, self.snapshot(world))
+
+    def recording(self, mode: str) -> Recording:
+        return KitchenRecording(self)
+
+    def peer(self) -> Peer:
+        return Peer("Overcooked-AI", lambda num_envs: real_play(self.settings))
+
+    @classmethod
+    def from_file(cls, path: Path) -> Self:
+        """A layout file, or a task file that may name a `layout` and override its keys."""
+        is_layout = path.suffix.lower() == layouts.SUFFIX
+        keys, text = (layouts.layout_keys(path), "") if is_layout else ({}, read_text(path))
+        with validating(path):
+            keys = keys if is_layout else parse_toml(text)
+            if "layout" in keys:
+                keys = layouts.with_overrides(layouts.layout_keys(keys.pop("layout"), path.parent), keys)
+            kitchen = cls.from_definition(path.stem, keys)
+            if problem := kitchen.why_unplayable():
+                raise InputError(problem)
+        return kitchen
