@@ -127,6 +127,13 @@ def line_up(config: PlayConfig) -> Lineup:
             entrants.append(Entrant(name, optimal if optimal and name == OPTIMAL else domain.expert(name, device)))
         else:
             entrants += _trained(name, domain, device)
+    # Only now, or every policy would warn that it was trained on another task.
+    if config.action_noise is not None:
+        domain = domain.with_action_noise(config.action_noise)
+    if config.action_noise:
+        notes.append(f"Each agent's action is replaced by a random one {100 * config.action_noise:g}% of the time.")
+    elif domain.repeats_itself:
+        notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
     return Lineup(
         domain, list({entrant.name: entrant for entrant in entrants}.values()), seed, device, optimal, notes, bound
     )

@@ -125,7 +125,8 @@ def _teacher(experiment: Experiment, device: torch.device, expert: Any) -> Polic
     domain = experiment.domain
     if expert is not None:
         return expert if isinstance(expert, Policy) else FunctionPolicy(domain.codec, expert)
-    return domain.expert(experiment.config.expert, device)
+    name = experiment.config.expert if experiment.config.names("expert") else next(iter(domain.experts), "")
+    return domain.expert(name, device)
 
 
 def _starting_agent(experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None) -> Agent:

@@ -208,6 +208,11 @@ class Domain(ABC):
         return next(iter(self.experts), None)
 
     @property
+    def repeats_itself(self) -> bool:
+        """Whether a greedy policy plays the same episode every time."""
+        return self.has_one_start and not self.has_chance
+
+    @property
     def test_episodes(self) -> int:
         """How many an evaluation plays unasked."""
         return 10_000 if self.is_simulated else 100

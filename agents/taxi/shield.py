@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from experts import PlannerAgent
+from experts.taxi.planner import FleetPlanner
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
 from experts.taxi.traffic import OCCUPANCY, PLAN, book_cells, follow_bookings, stay_action
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -43,7 +44,7 @@ class Shield:
         return _or_any_choice(features, (first_actions & actions[..., None, :]).any(-1))
 
     def choices_of(self, expert: Policy, obs: Tensor, features: Tensor) -> Tensor | None:
-        if not isinstance(expert, PlannerAgent):
+        if not isinstance(expert, FleetPlanner | PlannerAgent):
             return None
         passenger, station, planned = (tensor.to(features.device)[..., None] for tensor in expert.assignment(obs))
         is_station = features[..., IS_STATION] > 0

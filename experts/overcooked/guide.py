@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from experts.overcooked.distances import Distances
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.overcooked.grid import DISHES, HATCH, ONIONS, POT, TOMATOES
 from taxi_il.domains.overcooked.items import DISH, NUM_RECIPES, ONION, SOUP, TOMATO, ingredients_in
+from taxi_il.sim.records import Array
 
 SERVING_ERRANDS = 2
 """From a ready pot: a dish, and the hatch."""
@@ -39,25 +39,25 @@ class Strategy(NamedTuple):
 class Guide(NamedTuple):
     """The first six hold `discount ** steps`."""
 
-    to_pot: Tensor
+    to_pot: Array
     """[pots, poses + cells]: for a held item, and for one on a counter."""
-    to_hatch: Tensor
+    to_hatch: Array
     """[poses + cells]"""
-    fetching: Tensor
+    fetching: Array
     """[pots, kinds, poses]: for an empty hand that takes that kind from a supply, and brings it to the pot."""
-    from_supply: Tensor
+    from_supply: Array
     """[pots, kinds]: the same for a cook who stands at the best supply."""
-    to_place: Tensor
+    to_place: Array
     """[places, poses]: for walking to a pot or a counter and using it."""
-    waiting: Tensor
+    waiting: Array
     """[steps]"""
-    worth: Tensor
+    worth: Array
     """[recipes]: of a served soup."""
-    idle_worth: Tensor
+    idle_worth: Array
     """[recipes]: of a pot with these contents."""
-    missing: Tensor
+    missing: Array
     """[recipes, kinds]: the onions and tomatoes that these contents lack, for the best soup that they can become."""
-    cook_time: Tensor
+    cook_time: Array
     """[recipes]: of that soup."""
     tick: float
     foresight: float
@@ -82,8 +82,10 @@ def steps_in(kitchen: Overcooked) -> Steps:
     for pot, delivery in enumerate(to_pot):
         for kind, supply in _SUPPLY_OF.items():
             fetching[pot, kind] = distances.to_fetch(grid.cells(supply), delivery)[: distances.num_poses]
-    cells = [[]] * kitchen.num_players + [[cell] for cell in grid.surfaces if cell in grid.within_reach or cell in pots]
-    to_place = np.array([distances.to_use(own)[: distances.num_poses] for own in cells])
+    to_place = np.full((kitchen.num_players + len(grid.surfaces), distances.num_poses), np.inf)
+    for place, cell in enumerate(grid.surfaces, start=kitchen.num_players):
+        if cell in grid.within_reach:
+            to_place[place] = distances.to_use([cell])[: distances.num_poses]
     return Steps(to_pot, distances.to_deliver(grid.cells(HATCH)), fetching, fetching.min(-1), to_place)
 
 

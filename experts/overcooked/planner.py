@@ -18,6 +18,7 @@ from taxi_il.domains.overcooked.observation import (
     OTHERS_FACING,
     URGENCY,
     URGENT_STEPS,
+    as_the_other_sees,
     facing_at,
     item_at,
 )
@@ -53,7 +54,11 @@ class KitchenPlanner(Expert):
         self._policy = _prepared(json.dumps(kitchen.definition() | {"action_noise": 0}))
 
     def best_actions(self, obs: Tensor) -> Tensor:
-        return self._policy.best_actions(obs.cpu()).to(obs.device)
+        rows = obs.cpu()
+        # The search reads the first cook's observation, and a caller may give only the second's.
+        if rows.shape[1] > 1 and not (is_given := rows[:, 0].any(-1)).all():
+            rows = torch.where(is_given[:, None, None], rows, as_the_other_sees(rows[:, 1:]))
+        return self._policy.best_actions(rows).to(obs.device)
 
 
 class _Policy(Expert):
@@ -90,7 +95,7 @@ class _Policy(Expert):
         obs, depth = batch.latest.obs, min(steps_left, _LONGEST_PLAN)
         plan = long.search(self._read(obs[:, :1])[:, 0], _LONG_WIDTH, depth, is_ending=depth == steps_left).plan
         book: Book = {}
-        for actions in torch.stack([plan // NUM_ACTIONS, plan % NUM_ACTIONS], -1)[0, :, : batch.num_agents]:
+        for actions in torch.stack([plan // NUM_ACTIONS, plan % NUM_ACTIONS], -1)[0, :, : self._kitchen.num_players]:
             key = bool(obs[0, 0, URGENCY]), self._read(obs[:, :1]).numpy().tobytes()
             book.setdefault(key, one_hot(actions, NUM_ACTIONS).bool().numpy())
             batch.step(actions[None])

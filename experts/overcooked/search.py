@@ -208,7 +208,7 @@ def _kth_largest(values: Array, k: int) -> float:
 
 @compiled
 def _flag(openings: int, best: Array) -> None:
-    """Flags each cook's actions so that any pair of flagged ones is among `openings`. The cooks then need not confer."""
+    """Flags each cook's actions so that any pair of flagged ones is among `openings`, and the two need not confer."""
     all_seconds = (1 << NUM_ACTIONS) - 1
     seconds = 0
     for first in (STAY, 0, 1, 2, 3, INTERACT):

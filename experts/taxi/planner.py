@@ -29,7 +29,7 @@ class Assignment(NamedTuple):
     """[envs]: false where no plan was found, and the other two mean nothing."""
 
 
-class PlannerAgent(TaxiExpert):
+class FleetPlanner(TaxiExpert):
     """Plans every taxi's route to finish soonest: exactly where that is affordable, and otherwise by local search.
 
     Where it finds no plan, or its plans would lead in a circle, it acts as `BfsAgent`. Only that runs on `device`:

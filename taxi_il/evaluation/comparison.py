@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from taxi_il.domain import SUCCESS, Domain
+from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import Episodes, batches, evaluate
 from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
 from taxi_il.hardware import CPU
@@ -68,6 +70,8 @@ class Comparison:
     device: torch.device = CPU
     bound_steps: np.ndarray | None = None
     """For each start, where there is no optimum: steps that no policy can beat, and perhaps none can reach."""
+    cross_play: dict[tuple[str, str], Estimate] = field(default_factory=dict)
+    """The mean return of each ordered pair of entrants, where that was asked for."""
 
     @property
     def num_episodes(self) -> int:
@@ -124,6 +128,18 @@ class Comparison:
     def charged_steps(self, name: str) -> np.ndarray:
         return self.episodes[name].charged_steps(self.domain)
 
+    def with_cross_play(self) -> "Comparison":
+        """Random play is left out, unless that would leave no pair."""
+        entrants = [entrant for entrant in self.entrants if entrant.name != RANDOM]
+        table = {}
+        for first, second in product(entrants if entrants[1:] else self.entrants, repeat=2):
+            episodes = self.episodes[first.name]
+            if first is not second:
+                team = Team([first.policy, second.policy])
+                episodes = evaluate(team, self.domain, self.num_episodes, self.seed, self.device)
+            table[first.name, second.name] = mean_of(episodes.returns)
+        return replace(self, cross_play=table)
+
     def scores(self) -> list[Score]:
         """A row for each entrant, and after each group of seeds one for their mean."""
         groups = {name: [self._score(entrant) for entrant in entrants] for name, entrants in self.groups().items()}
@@ -137,6 +153,11 @@ class Comparison:
                 name: value._asdict() if isinstance(value, Estimate) else value for name, value in vars(score).items()
             }
 
+        seats = self.domain.codec.agents
+        pairs = [
+            {seats[0]: first, seats[1]: second, "mean_return": estimate._asdict()}
+            for (first, second), estimate in self.cross_play.items()
+        ]
         return {
             "task": self.domain.name,
             "episodes": self.num_episodes,
@@ -145,7 +166,7 @@ class Comparison:
             "unsolvable_starts": self.num_unsolvable,
             "notes": list(self.notes),
             "policies": [plain(score) for score in self.scores()],
-        }
+        } | ({"cross_play": pairs} if pairs else {})
 
     def _score(self, entrant: Entrant) -> Score:
         episodes, steps = self.episodes[entrant.name], self.charged_steps(entrant.name)

@@ -14,13 +14,15 @@ class PlayConfig(Checked):
     policies: tyro.conf.Positional[tuple[str, ...]] = ()
     """Run folders, pretrained names, random, or the domain's experts, such as bfs and optimal."""
     task: str | None = None
-    """A named task, or a TOML or Python file. Default: that of --starts, else of the first run, else pickup3."""
+    """A named task, or a TOML, layout or Python file. Default: that of --starts or of the first run, else pickup3."""
     env_id: str | None = None
     """Instead of a task: a Gymnasium id, or `module:parallel_env` for PettingZoo."""
     backend: str = "simulator"
     """What plays a task: our compiled simulator, or another that its domain offers, such as multi_taxi."""
     starts: Path | None = None
     """A JSON file of starts to play, instead of drawn ones."""
+    action_noise: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Replace each agent's action by a random one with this chance. Kitchens offer it. Default: the task's own."""
     seed: Natural = 0
     """Chooses the starts. They are never those of training or of choosing a checkpoint."""
     device: Device = "auto"
@@ -31,7 +33,9 @@ class EvaluateConfig(PlayConfig):
     """Compare policies on the same starts. With none named: random, the expert, the task's runs and the optimum."""
 
     episodes: int | None = Field(None, ge=1, le=10_000_000)
-    """Default: all of --starts, else 10,000 on the simulator and 100 elsewhere."""
+    """Default: all of --starts, else 10,000 on the simulator, and 100 in a kitchen or an outside environment."""
+    cross_play: bool = False
+    """For a team of two: also pair every policy with every other, in both seats, and print that table."""
     json_file: Annotated[Path | None, tyro.conf.arg(name="json")] = None
     """Also write the table here, as JSON."""
     report: Annotated[Path | None, WhenBare("report")] = None

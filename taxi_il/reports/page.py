@@ -14,7 +14,7 @@ from taxi_il.reports.curves import Baselines, curves_figure
 from taxi_il.reports.exports import write_csv, write_json
 from taxi_il.reports.replay import Replay
 from taxi_il.reports.spread import spread_figure
-from taxi_il.reports.table import footnotes, table_cells
+from taxi_il.reports.table import cross_play_cells, cross_play_heading, footnotes, table_cells
 from taxi_il.reports.targets import REPORT_PAGE
 
 _WORST_EPISODES = 3
@@ -44,6 +44,8 @@ def write_report(folder: Path, comparison: Comparison, yardstick: Entrant | None
         by_steps=comparison.domain.scoring.minimizes_steps,
         header=header,
         rows=rows,
+        cross_play=cross_play_cells(comparison),
+        cross_play_heading=cross_play_heading(comparison) if comparison.cross_play else "",
         notes=footnotes(comparison),
         curves=curves,
         spread=spread,
@@ -74,7 +76,7 @@ def _worst_episodes(comparison: Comparison, yardstick: Entrant | None) -> dict[i
     pair = {entrant.name: entrant for entrant in (subject, yardstick)}.values()
     return {
         episode: [overview(entrant, episode) for entrant in pair]
-        for episode in comparison.worst_episodes(subject.name, _WORST_EPISODES)
+        for episode in comparison.worst_episodes(subject.name, 1 if domain.repeats_itself else _WORST_EPISODES)
     }
 
 

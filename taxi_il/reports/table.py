@@ -54,6 +54,20 @@ def table_cells(comparison: Comparison) -> list[list[str]]:
     return [list(row) for row in zip(*(column for column in columns if any(column[1:])), strict=True)]
 
 
+def cross_play_cells(comparison: Comparison) -> list[list[str]]:
+    """A row for each policy in the first seat, and a column, by its number, for each in the second."""
+    names = list(dict.fromkeys(first for first, _ in comparison.cross_play))
+    rows = [
+        [f"{number}. {first}", *(_plus_minus(comparison.cross_play[first, second], ".1f") for second in names)]
+        for number, first in enumerate(names, start=1)
+    ]
+    return [["policy", *(f"with {number}" for number in range(1, len(names) + 1))], *rows] if rows else []
+
+
+def cross_play_heading(comparison: Comparison) -> str:
+    return "Mean return with the row's policy as {} and the column's as {}".format(*comparison.domain.codec.agents)
+
+
 def footnotes(comparison: Comparison) -> list[str]:
     notes = list(comparison.notes)
     if bound := finite_mean(comparison.bound_steps):
@@ -80,6 +94,7 @@ def aligned(cells: Sequence[Sequence[str]]) -> str:
 
 
 def comparison_text(comparison: Comparison) -> str:
-    return "\n\n".join(
-        [heading(comparison), aligned(table_cells(comparison)), "\n".join(footnotes(comparison))]
-    ).rstrip()
+    parts = [heading(comparison), aligned(table_cells(comparison))]
+    if comparison.cross_play:
+        parts += [f"Cross-play. {cross_play_heading(comparison)}", aligned(cross_play_cells(comparison))]
+    return "\n\n".join([*parts, "\n".join(footnotes(comparison))]).rstrip()

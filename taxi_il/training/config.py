@@ -39,7 +39,7 @@ class TrainingConfig(Checked):
     }
 
     task: str = "pickup3"
-    """A named task, a TOML file, or a Python file that registers a domain."""
+    """A named task, a TOML or layout file, or a Python file that registers a domain."""
     task_definition: Annotated[dict[str, Any] | None, tyro.conf.Suppress] = None
     """The task written out, so that `params.json` re-runs without the task's files."""
     env_id: str | None = None

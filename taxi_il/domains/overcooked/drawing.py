@@ -37,8 +37,8 @@ def kitchen_text(settings: KitchenSettings, snapshot: Snapshot, coloured: bool =
         if (x, y) in pots:
             pots[x, y], cells[y][x] = item, f"P{item[0] + item[1]:x}"
         else:
-            colour = _COLOURS[item] if isinstance(item, str) else _BROTH
-            cells[y][x] = painted(f"#{item[0] if isinstance(item, str) else 's'}", colour if coloured else None, INK)
+            name = item if isinstance(item, str) else "soup"
+            cells[y][x] = painted(f"#{name[0]}", _COLOURS.get(name, _BROTH) if coloured else None, INK)
     lines = []
     for cook, (x, y, facing, held) in enumerate(snapshot["players"]):
         colour = _COOKS[cook] if coloured else None
@@ -168,7 +168,7 @@ def _draw_cook(pen: Pen, centre: Point, cell: int, cook: int, facing: int, held:
 
 def _draw_moves(pen: Pen, history: Sequence[Snapshot], cell: int) -> None:
     moves = Counter(
-        (cook, _centre(*old[:2], cell), _centre(*new[:2], cell))
+        (cook, _centre(old[0], old[1], cell), _centre(new[0], new[1], cell))
         for before, after in pairwise(history)
         for cook, (old, new) in enumerate(zip(before["players"], after["players"], strict=True))
         if old[:2] != new[:2]

@@ -2,6 +2,7 @@
 
 import numpy as np
 from gymnasium import spaces
+from torch import Tensor
 
 from taxi_il.domains.overcooked.grid import Grid
 from taxi_il.domains.overcooked.items import DISH, IDLE, NOTHING, ONE_TICK, ONION, SOUP, TOMATO, make_soup, parts_of
@@ -24,6 +25,13 @@ def observation_space(settings: KitchenSettings, grid: Grid) -> spaces.Box:
     longest = max(map(settings.time_of, settings.possible_recipes()))
     low[..., TIME_LEFT], high[..., TIME_LEFT] = -MOST_TICKS_OVER, longest
     return spaces.Box(low, high, dtype=np.int8 if longest <= np.iinfo(np.int8).max else np.int16)
+
+
+def as_the_other_sees(rows: Tensor) -> Tensor:
+    """In a kitchen of two."""
+    own, others = range(OBSERVER_FACING, OTHERS_FACING), range(OTHERS_FACING, TERRAIN)
+    planes = [OTHERS, OBSERVER, *others, *own, *range(TERRAIN, NUM_PLANES)]
+    return rows.unflatten(-1, (-1, NUM_PLANES))[..., planes].flatten(-2)
 
 
 @compiled

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from taxi_il.domains.overcooked.grid import COUNTER, DISHES, FLOOR, HATCH, ONIONS, POT, TOMATOES, Grid
 from taxi_il.domains.overcooked.items import ingredients_in
-from taxi_il.domains.overcooked.settings import OLD_DYNAMICS_SIZE, KitchenSettings
+from taxi_il.domains.overcooked.settings import OLD_DYNAMICS_SIZE, USUAL_HORIZON, KitchenSettings
 from taxi_il.domains.overcooked.states import first_state
 
 
@@ -58,6 +58,7 @@ def _why_no_soup(settings: KitchenSettings, touched: set[int], recipes: dict[int
         return "the ingredients of no order can be brought to a pot"
     if not (paying := [recipe for recipe in orders if payments[recipe] > 0]):
         return "no order that can be cooked pays anything"
-    if min(map(settings.time_of, paying)) >= settings.step_limit:
+    # A short horizon, as for a trial run, is no fault of the kitchen's.
+    if min(map(settings.time_of, paying)) >= max(settings.step_limit, USUAL_HORIZON):
         return f"every order cooks for longer than the horizon of {settings.step_limit} steps"
     return None

@@ -191,5 +191,5 @@ def _scatter_items(rules: Rules, world: World) -> None:
 
 @compiled
 def _draw_soup(world: World) -> int:
-    onions = 1 + draw_below(world, 3)
-    return make_soup(onions, draw_below(world, 4 - onions), IDLE)
+    onions = 1 + int(draw_below(world, 3))
+    return make_soup(onions, int(draw_below(world, 4 - onions)), IDLE)

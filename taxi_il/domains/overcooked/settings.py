@@ -10,7 +10,7 @@ from taxi_il.domains.overcooked.grid import Grid, rows_of
 from taxi_il.domains.overcooked.items import MOST_OF_ONE_INGREDIENT, ingredients_in, recipe_with
 from taxi_il.errors import InputError
 
-MAX_COOK_TIME = 10_000
+USUAL_HORIZON, MAX_COOK_TIME = 400, 10_000
 OLD_DYNAMICS_SIZE = 3
 """With `old_dynamics`, a pot starts itself at this many ingredients, whatever its size."""
 _USUAL_AMOUNT = 20
@@ -26,6 +26,14 @@ class _Part(BaseModel):
     """Overcooked-AI writes more keys than its rules read, so unknown ones are ignored."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        names = {name.lower(): name for name in cls.model_fields}
+        return {names.get(str(key).lower(), str(key).lower()): value for key, value in given.items()}
 
 
 class Order(_Part):
@@ -69,7 +77,7 @@ class StartState(_Part):
 
 
 class KitchenSettings(CompiledDomain.Settings):
-    step_limit: int = Field(400, ge=1, le=MAX_STEP_LIMIT)
+    step_limit: int = Field(USUAL_HORIZON, ge=1, le=MAX_STEP_LIMIT)
     grid: tuple[str, ...]
     old_dynamics: bool = False
     max_num_ingredients: int = Field(3, ge=1, le=MOST_OF_ONE_INGREDIENT)

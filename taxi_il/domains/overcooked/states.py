@@ -16,7 +16,7 @@ from taxi_il.errors import InputError, validating
 from taxi_il.validation import Checked
 
 MOST_TICKS_OVER = 127
-"""How far past its cook time a given soup's tick may be. The observation shows the difference, in as little as a byte."""
+"""How far past its cook time a given soup's tick may be. The observation may have one byte for the difference."""
 
 
 class State(NamedTuple):

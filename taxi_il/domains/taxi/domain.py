@@ -52,7 +52,7 @@ class TaxiDomain(SimulatedDomain):
     features = FEATURES
     experts: ClassVar[Mapping[str, Deferred]] = {
         "bfs": "experts:BfsAgent",
-        "planner": "experts:PlannerAgent",
+        "planner": "experts.taxi.planner:FleetPlanner",
         "optimal": "experts:OptimalAgent",
     }
     lower_bound = "experts:LowerBound"

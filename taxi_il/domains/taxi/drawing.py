@@ -8,12 +8,11 @@ from itertools import pairwise
 
 import numpy as np
 from PIL import Image
-from PIL.ImageColor import getrgb
 
 from taxi_il.domains.taxi.world.grid import Grid
 from taxi_il.domains.taxi.world.observations import observation_fields
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.drawing import ALARM, INK, MUTED, PAPER, Pen, Point, font, rendered
+from taxi_il.drawing import ALARM, INK, MUTED, PAPER, Pen, Point, font, painted, rendered
 
 Place = tuple[int, int]
 
@@ -115,9 +114,7 @@ def draw_text(scene: Scene, coloured: bool = False) -> str:
     """The map, then a line for each taxi. T is a taxi (x if dead), P a waiting passenger and D a destination."""
 
     def paint(text: str, colour: str | None, ink: str = PAPER) -> str:
-        if not (coloured and colour):
-            return text
-        return "\x1b[38;2;{};{};{};48;2;{};{};{}m{}\x1b[0m".format(*getrgb(ink), *getrgb(colour), text)
+        return painted(text, colour if coloured else None, ink)
 
     options, grid = scene.options, scene.options.domain_map
     width = len(f"P{max(options.num_taxis, options.num_passengers) - 1}")
@@ -170,7 +167,7 @@ def draw_picture(scene: Scene, history: Sequence[Scene] = ()) -> Image.Image:
         if old.place and new.place and old.place != new.place
     }
     for (start, end), colour in moves.items():
-        _draw_move(pen, board.centre(start), board.centre(end), colour)
+        pen.arrow(board.centre(start), board.centre(end), colour, max(2, 0.07 * board.cell), lane=0.13)
     _draw_contents(pen, board, scene)
     for taxi in scene.taxis:
         row, column = divmod(taxi.number, columns)
@@ -218,15 +215,6 @@ def _streets(board: _Board) -> Image.Image:
     frame = grid.width * cell + 4, grid.height * cell + 4
     pen.box((board.width / 2, board.height / 2), frame, None, radius=4, edge=INK, line=3)
     return pen.image
-
-
-def _draw_move(pen: Pen, start: Point, end: Point, colour: str) -> None:
-    """An arrow in the right-hand lane, so that the way back does not hide the way there."""
-    ahead = complex(*end) - complex(*start)
-    tail = complex(*start) + 0.13j * ahead
-    for shape in ((0.1, 0.9), (0.74 + 0.1j, 0.9, 0.74 - 0.1j)):
-        points = [tail + ahead * along for along in shape]
-        pen.line([(point.real, point.imag) for point in points], colour, max(2, 0.07 * abs(ahead)))
 
 
 def _draw_contents(pen: Pen, board: _Board, scene: Scene) -> None:

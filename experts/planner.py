@@ -1,0 +1,34 @@
+"""One name for every domain's planner."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from experts.expert import Expert
+from taxi_il.batch import Step
+from taxi_il.domains.registry import domain_of
+from taxi_il.errors import InputError
+
+_NAME = "planner"
+
+
+class PlannerAgent(Expert):
+    """The planner of `env`'s domain, for taxis or for cooks. `env` is an environment, or a task's name or file."""
+
+    def __init__(self, env: Any, device: str | torch.device = "cpu") -> None:
+        domain = domain_of(getattr(env, "unwrapped", env))
+        if _NAME not in domain.experts:
+            raise InputError(f"{domain.name} is not a taxi environment or a kitchen, so it has no planner")
+        self._planner = domain.expert(_NAME, torch.device(device))
+        self.codec = self._planner.codec
+
+    def view(self, step: Step) -> Tensor:
+        return self._planner.view(step)
+
+    def best_actions(self, obs: Tensor) -> Tensor:
+        return self._planner.best_actions(obs)
+
+    def assignment(self, obs: Tensor) -> Any:
+        """For taxis: whom each serves next, and where it refuels first."""
+        return self._planner.assignment(obs)

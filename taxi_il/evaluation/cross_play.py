@@ -1,0 +1,33 @@
+"""Cross-play: how well two policies do together, each in one seat of a team of two."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from taxi_il.domain import Domain
+from taxi_il.errors import InputError
+from taxi_il.policy import Policy
+
+
+class Team(Policy):
+    """Agent `i` acts as `policies[i]` would in that seat. All read the observations, and none the hidden state."""
+
+    def __init__(self, policies: Sequence[Policy]) -> None:
+        self.codec, self._policies = policies[0].codec, policies
+
+    def act(self, obs: Tensor) -> Tensor:
+        return torch.stack([policy.act(obs)[:, seat] for seat, policy in enumerate(self._policies)], 1)
+
+    def reset(self) -> None:
+        for policy in self._policies:
+            policy.reset()
+
+    def keep(self, worlds: Tensor) -> None:
+        for policy in self._policies:
+            policy.keep(worlds)
+
+
+def check_has_two_seats(domain: Domain) -> None:
+    if len(domain.codec.agents) != 2 or not domain.shares_reward:
+        raise InputError(f"cross-play is for a team of two with one reward, which {domain.name} does not have")
