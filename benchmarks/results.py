@@ -1,4 +1,4 @@
-"""Trains every method on the named tasks, and prints the tables of docs/results.md.
+"""Trains every method on the named tasks, and prints the tables of the manual.
 
 Finished runs are kept and interrupted ones resume, so the command can be repeated.
 """
@@ -14,6 +14,7 @@ from agents.agent import Agent
 from agents.lineup import line_up
 from taxi_il import save_model
 from taxi_il.command import run_command
+from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import load_domain
 from taxi_il.errors import unknown
 from taxi_il.evaluation.config import PlayConfig
@@ -37,12 +38,15 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
     "fleet4": {"task": "fleet4"},
     "fleet8": {"task": "fleet8"},
     "mixed3": {"task": "mixed3"},
+    **{name: {"task": name} for name in Overcooked.tasks},
     **{path.stem: {"task": str(path)} for path in sorted(Path(__file__).parent.glob("tasks/*.toml"))},
 }
 SCRATCH: dict[str, dict[str, Any]] = {"pickup3": {"seeds": (0,)}}
 """Where PPO from scratch differs from the other methods."""
 PLAYS = {"general": ("pickup8", "deliver5")}
 """Where a policy is scored on other tasks than its own."""
+ACTION_NOISE = 0.05
+"""For a second comparison on a task in which a memorised schedule would pass the first."""
 
 
 class ResultsConfig(Checked):
@@ -52,8 +56,8 @@ class ResultsConfig(Checked):
     """Which to run."""
     out: Path = Path("checkpoints/results")
     """The folder for the runs, and for each comparison as JSON."""
-    episodes: Count = 10_000
-    """Test starts for each comparison."""
+    episodes: Count | None = None
+    """Test starts for each comparison. Default: as in evaluate.py."""
     device: Device = "auto"
     """Where to train and play."""
     threads: Natural = 0
@@ -90,12 +94,15 @@ def save_untrained(run: Path, folder: Path) -> Path:
     return save_model(Agent(trained.domain, trained.architecture, CPU).model, folder, "untrained")
 
 
-def print_comparison(name: str, task: str, runs: dict[str, Path], config: ResultsConfig) -> None:
+def print_comparison(name: str, task: str, runs: dict[str, Path], config: ResultsConfig, noise: float | None) -> None:
     runs = {"untrained": save_untrained(first_run(runs["DAgger"]), config.out / name)} | runs
     experts = [expert for expert in load_domain(task).compared_experts() if expert != "optimal"]
     policies = ("random", *experts, *map(str, runs.values()))
-    comparison = line_up(PlayConfig(policies=policies, task=task, device=config.device)).compare(config.episodes)
-    (config.out / f"{name}-on-{Path(task).stem}.json").write_text(json.dumps(comparison.as_json(), indent=2))
+    lineup = line_up(PlayConfig(policies=policies, task=task, device=config.device, action_noise=noise))
+    comparison = lineup.compare(config.episodes)
+    (config.out / f"{name}-on-{Path(task).stem}{'-noisy' if noise else ''}.json").write_text(
+        json.dumps(comparison.as_json(), indent=2)
+    )
     header, *rows = table_cells(comparison)
     for row in rows:
         for method, folder in sorted(runs.items(), key=lambda item: -len(str(item[1]))):
@@ -114,7 +121,8 @@ def main(config: ResultsConfig) -> None:
     for name in config.experiments:
         runs = train_methods(name, config)
         for task in PLAYS.get(name, [EXPERIMENTS[name]["task"]]):
-            print_comparison(name, task, runs, config)
+            for noise in (None, ACTION_NOISE) if load_domain(task).repeats_itself else (None,):
+                print_comparison(name, task, runs, config, noise)
 
 
 if __name__ == "__main__":

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from taxi_il.domains.overcooked.grid import FLOOR
+
+# With one start and no chance, a network that trained without noise would know one path and nothing beside it.
 _SHARED: dict[str, Any] = {"width": 128, "depth": 2, "horizon": 32, "eval_episodes": 32, "action_noise": 0.05}
 _CLONING = _SHARED | {
-    "num_envs": 128,
-    "n_timesteps": 200_000,
-    "eval_every": 40_000,
+    "num_envs": 64,
     "batch_size": 512,
-    "updates_per_iteration": 200,
+    "updates_per_iteration": 100,
     "buffer_capacity": 400_000,
     "learning_rate": 5e-3,
 }
@@ -16,17 +17,21 @@ _PPO = _SHARED | {
     "num_envs": 512,
     "batch_size": 2048,
     "n_epochs": 1,
-    "n_timesteps": 10_000_000,
-    "eval_every": 1_000_000,
-    "learning_rate": 1e-3,
-    "entropy_coef": 0.01,
+    "learning_rate": 2e-3,
+    "entropy_coef": 0.02,
     "gae_lambda": 0.9,
 }
+_SETTINGS = {
+    "bc": _CLONING,
+    "ppo": _PPO | {"shape_rewards": True, "n_epochs": 2, "batch_size": 1024},
+    "ppo_finetune": _PPO | {"critic_warmup": 24, "logit_temperature": 3.0},
+}
+_STEPS = {"bc": 100_000, "ppo": 4_000_000, "ppo_finetune": 4_000_000}
+_EVALUATIONS, _SMALL_FLOOR, _MOST_GROWTH = 20, 16, 4
 
 
 def settings(domain: Any, config: Any) -> dict[str, Any]:
-    if config.trainer == "bc":
-        return _CLONING
-    return _PPO | (
-        {"shape_rewards": True} if config.trainer == "ppo" else {"critic_warmup": 24, "logit_temperature": 1.5}
-    )
+    """A kitchen with more floor trains for longer."""
+    growth = min(max(len(domain.grid.cells(FLOOR)) / _SMALL_FLOOR, 1), _MOST_GROWTH)
+    steps = round(growth * _STEPS[config.trainer])
+    return _SETTINGS[config.trainer] | {"n_timesteps": steps, "eval_every": steps // _EVALUATIONS}
