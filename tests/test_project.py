@@ -32,6 +32,7 @@ LAYERS = [
 """From the top down."""
 HOMES = {folder.parent.name for folder in (ROOT / "taxi_il/domains").glob("*/__init__.py")}
 DOORS = {"taxi_il.domains.registry", "taxi_il.domains.reference", "taxi_il.__init__", "experts.__init__"}
+DOORS |= {"taxi_il.utils.types", "taxi_il.wrappers"}
 """The shared files that may name a domain: those that list them, or export their public names."""
 
 
