@@ -100,7 +100,7 @@ def load_agent(
                 if architecture.is_custom
                 else "it holds one of taxi-il's networks, so takes no `network`"
             )
-        domain = trained_on if env is None else _played(trained_on, env)
+        domain = trained_on if env is None else trained_on.aligned(_played(trained_on, env))
         _check_fit(trained_on, domain, architecture.features)
     if new_rules := trained_on.unfamiliar_rules(domain):
         warnings.warn(

@@ -117,7 +117,8 @@ def _resumed(draft: _Draft[Config], params: Path) -> _Draft[Config]:
     config, out = draft.config, params.parent
     stored = type(config)(**config.read_params(params))
     trained_on = _reference(stored).resolve(draft.make_env if stored.env_id else None)
-    if draft.is_domain_chosen and draft.domain.configured().description() != trained_on.configured().description():
+    asked = trained_on.aligned(draft.domain)
+    if draft.is_domain_chosen and asked.configured().description() != trained_on.configured().description():
         raise InputError(
             f"{out} was trained on {trained_on.name} as its {PARAMS} defines it, which {draft.domain.name} now is not"
         )
@@ -146,7 +147,7 @@ def _resumed(draft: _Draft[Config], params: Path) -> _Draft[Config]:
 def _with_demonstrations(draft: _Draft[ImitationConfig], folder: Path) -> _Draft[ImitationConfig]:
     """With the dataset's task and expert, which the settings may repeat but not contradict."""
     config, dataset = draft.config, Demonstrations.open(folder)
-    asked, recorded_on = DomainRef.to(draft.domain.configured()), DomainRef.to(dataset.domain)
+    asked, recorded_on = DomainRef.to(dataset.domain.aligned(draft.domain).configured()), DomainRef.to(dataset.domain)
     if draft.is_domain_chosen and asked.task_definition != recorded_on.task_definition:
         raise InputError(f"{folder} was recorded on {dataset.domain.name}, which {draft.domain.name} is not")
     if config.names("expert") and config.expert != dataset.expert:
@@ -168,7 +169,7 @@ def _with_clone(draft: _Draft[FinetuneConfig], seed: int | None) -> _Draft[Finet
             raise InputError(f"{name} comes from {init}, which has {value}, not {asked}")
     is_named = bool(_reference(config).settings())
     domain = draft.domain if is_named else DomainRef.to(clone.trained_on).resolve(draft.make_env)
-    return draft.on(domain, config.changed(**network, init=init))
+    return draft.on(clone.trained_on.aligned(domain), config.changed(**network, init=init))
 
 
 def _dagger_run(config: TrainingConfig, domain: Domain) -> Path:

@@ -241,6 +241,10 @@ class Domain(ABC):
     def work_left(self, obs: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def aligned(self, other: "Domain") -> "Domain":
+        """`other`, with any setting whose meaning has changed read as it was when this task was stored."""
+        return other
+
     def first_difference(self, other: "Domain", features: str) -> str | None:
         """What in `other`, if anything, a network for this task with these features would misread."""
         found = other.layout(features)
