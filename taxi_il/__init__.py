@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from taxi_il.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from taxi_il import wrappers
     from taxi_il.domain import Scoring
     from taxi_il.domains.balance_beam import balance_beam_v0
     from taxi_il.domains.cartpole import cartpole_v0
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from taxi_il.domains.registry import make_batch, register_domain
     from taxi_il.domains.taxi.envs import multi_taxi_v0, single_taxi_v0
     from taxi_il.domains.taxi.world import maps
+    from taxi_il.domains.taxi.world.enums import Action, FuelType, ObservationType
     from taxi_il.domains.taxi.world.events import Event
     from taxi_il.domains.taxi.world.random_maps import random_map
     from taxi_il.errors import InputError
@@ -24,9 +26,12 @@ if TYPE_CHECKING:
     from taxi_il.training.locations import checkpoint_dir
 
 __all__ = [
+    "Action",
     "CompiledDomain",
     "Event",
+    "FuelType",
     "InputError",
+    "ObservationType",
     "Scoring",
     "balance_beam_v0",
     "cartpole_v0",
@@ -45,14 +50,18 @@ __all__ = [
     "register_domain",
     "save_model",
     "single_taxi_v0",
+    "wrappers",
 ]
 
 __getattr__ = lazy_exports(
     __name__,
     {
+        "Action": ".domains.taxi.world.enums",
         "CompiledDomain": ".domains.compiled",
         "Event": ".domains.taxi.world.events",
+        "FuelType": ".domains.taxi.world.enums",
         "InputError": ".errors",
+        "ObservationType": ".domains.taxi.world.enums",
         "Scoring": ".domain",
         "balance_beam_v0": ".domains.balance_beam.balance_beam_v0",
         "cartpole_v0": ".domains.cartpole.cartpole_v0",
@@ -71,5 +80,6 @@ __getattr__ = lazy_exports(
         "register_domain": ".domains.registry",
         "save_model": ".training.checkpoints",
         "single_taxi_v0": ".domains.taxi.envs.single_taxi_v0",
+        "wrappers": ".wrappers",
     },
 )

@@ -24,6 +24,7 @@ from taxi_il.domains.taxi.envs.real_multi_taxi import (
     options_of_real,
     real_keywords,
 )
+from taxi_il.domains.taxi.envs.true_state import TrueState
 from taxi_il.domains.taxi.features.potential import bonus_left
 from taxi_il.domains.taxi.features.preprocessors import CROPPED_FEATURES, FEATURES
 from taxi_il.domains.taxi.features.work_left import stops_left
@@ -45,7 +46,7 @@ from taxi_il.sim.kernels import kernel_device
 
 
 class TaxiDomain(SimulatedDomain):
-    """With `starts`, evaluation plays those."""
+    """With `starts`, evaluation plays those. `true_state` is that of the environment that the task was read from."""
 
     kind = "taxi"
     tasks = NAMED_TASKS
@@ -58,7 +59,7 @@ class TaxiDomain(SimulatedDomain):
     lower_bound = "experts:LowerBound"
     tuned = "agents.taxi.tuned:tuned_settings"
     backends = (SIMULATOR, "multi_taxi")
-    neutral_wrappers = frozenset({"SingleTaxiWrapper"})
+    neutral_wrappers = frozenset({"SingleAgentParallelEnvToGymWrapper", "SingleTaxiWrapper", "TurnTaking"})
     legend = (
         "Each picture is the start, with arrows for the moves that followed. A disc is a passenger, a frame with the "
         "same number its destination, and F and G are stations."
@@ -68,11 +69,17 @@ class TaxiDomain(SimulatedDomain):
     codec: TaxiCodec
 
     def __init__(
-        self, task: Task, backend: str = SIMULATOR, workers: int = 0, starts: Sequence[Start] | None = None
+        self,
+        task: Task,
+        backend: str = SIMULATOR,
+        workers: int = 0,
+        starts: Sequence[Start] | None = None,
+        true_state: TrueState | None = None,
     ) -> None:
         if backend not in self.backends:
             raise not_among("backend", backend, self.backends)
-        self.task, self.name, self.codec = task, task.name, _codec_for(task, backend)
+        self.task, self.name, self.codec = task, task.name, _codec_for(task, backend, true_state)
+        self._backend, self._true_state = backend, true_state
         super().__init__()
         self.is_simulated, self.workers, self.starts = backend == SIMULATOR, workers, starts
         self.step_limit, self.num_given_starts = task.options.step_limit, len(starts or ())
@@ -96,18 +103,31 @@ class TaxiDomain(SimulatedDomain):
     @classmethod
     def of_env(cls, env: Any) -> Self | None:
         options = options_of_real(env) if is_real_multi_taxi(env) else getattr(env, "options", None)
-        return cls(Task(ENV_TASK_NAME, options)) if isinstance(options, Options) else None
+        if not isinstance(options, Options):
+            return None
+        return cls(Task(ENV_TASK_NAME, options), true_state=TrueState(env, options))
 
     def definition(self) -> dict[str, Any]:
         return self.task.definition()
 
     def limited_to(self, step_limit: int) -> Self:
         limit = min(step_limit, self.step_limit or step_limit)
-        return self.from_definition(self.name, self.definition() | {"step_limit": limit})
+        task = Task.from_definition(self.name, self.definition() | {"step_limit": limit})
+        return type(self)(task, true_state=self._true_state)
 
     def configured(self, backend: str = SIMULATOR, workers: int = 0, starts: Path | None = None) -> Self:
+        if self.task.has_images and backend == SIMULATOR and self._true_state and self._true_state.is_real:
+            warnings.warn(
+                "our simulator's images look unlike multi-taxi's; for its own, set backend to multi_taxi", stacklevel=2
+            )
         given = load_starts(starts, self.task.options) if starts else None
         return type(self)(with_step_limit(self.task), backend, workers, given)
+
+    def aligned(self, other: Domain) -> Domain:
+        if not (self.task.stored_with_idle_view and isinstance(other, TaxiDomain) and not other.task.has_images):
+            return other
+        definition = {key: value for key, value in other.definition().items() if key != "observation_type"}
+        return type(other)(Task.from_definition(other.name, definition), other._backend, other.workers, other.starts)
 
     def tables(self, device: torch.device) -> TaskTables:
         """The task, where kernels run for a learner on `device`."""
@@ -153,6 +173,11 @@ class TaxiDomain(SimulatedDomain):
             warnings.warn(
                 f"{features} features see the whole map, whatever the field_of_view of {self.name}; "
                 f"{' and '.join(CROPPED_FEATURES)} features keep to it",
+                stacklevel=2,
+            )
+        if self.task.stored_with_idle_view:
+            warnings.warn(
+                f"{self.name} was stored when field_of_view had no effect, so its network still sees the whole map",
                 stacklevel=2,
             )
         return preprocess
@@ -224,10 +249,10 @@ class TaxiDomain(SimulatedDomain):
         return {name for name in ("max_fuel", "can_collide") if any(getattr(taxi, name) for taxi in taxis)}
 
 
-def _codec_for(task: Task, backend: str) -> TaxiCodec:
+def _codec_for(task: Task, backend: str, true_state: TrueState | None) -> TaxiCodec:
     if task.has_images and backend != SIMULATOR:
         return ImageCodec(task)
-    return DrawingCodec(task) if task.has_images or task.has_view else TaxiCodec(task)
+    return DrawingCodec(task, true_state) if task.has_images or task.has_view else TaxiCodec(task)
 
 
 class _Scenes(Recording):

@@ -9,6 +9,7 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.sim.tables import TaskTables
+from taxi_il.domains.taxi.world.enums import ObservationType
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.options import KEYWORDS, Options, TaxiOptions
 from taxi_il.domains.taxi.world.starts import Start
@@ -52,12 +53,16 @@ def options_of_real(env: Any) -> Options:
     """Read the options back from one of multi-taxi's environments."""
     real = env.unwrapped
     special: dict[str, Callable[[], Any]] = {
-        "domain_map": lambda: ["".join(row) for row in real.domain_map.domain_map],
         "intermediate_dropoff_reward_by_distance": lambda: real.intermediate_dropoff_penalty_by_distance,
         "stochastic_actions": lambda: [
             real.stochastic_action_function.saf_dict[agent].probs_dict for agent in real.possible_agents
         ],
         "step_limit": lambda: None,
+        # For a taxi without images it says 0.
+        "field_of_view": lambda: [
+            None if real.observation_type[agent] == ObservationType.SYMBOLIC else real.field_of_view[agent]
+            for agent in real.possible_agents
+        ],
     }
 
     def read(name: str) -> Any:

@@ -1,55 +1,53 @@
 """One taxi as a Gymnasium environment."""
 
+import math
 from typing import Any
 
 import gymnasium
 
-from taxi_il.domains.taxi.envs.single_world import SingleWorld
-from taxi_il.domains.taxi.world.options import Options
+from taxi_il.domains.taxi.envs.arguments import by_name
+from taxi_il.domains.taxi.envs.lookahead import Transition
+from taxi_il.domains.taxi.envs.state import State
+from taxi_il.domains.taxi.envs.taxi_env import FIRST_AGENT, TaxiEnv
 from taxi_il.drawing import RENDER_MODES
 from taxi_il.errors import InputError
 
 __all__ = ["gym_env"]
 
 
-class SingleTaxiEnv(gymnasium.Env):
+class SingleTaxiEnv(TaxiEnv, gymnasium.Env):
     metadata = {"name": "single_taxi_v0", "render_modes": RENDER_MODES, "render_fps": 4}  # noqa: RUF012
+    reward_range = (-math.inf, math.inf)
 
     def __init__(self, render_mode: str | None = None, initial_seed: int | None = None, **options: Any) -> None:
-        self.options = Options.from_keywords(options)
+        super().__init__(render_mode, initial_seed, **options)
         if self.options.num_taxis != 1:
             raise InputError("num_taxis: gym_env has one taxi; for several, use multi_taxi_v0.parallel_env")
-        self._world = SingleWorld(self.options, render_mode, initial_seed)
-        self.render_mode = render_mode
         self.observation_space, self.action_space = self._world.observation_spaces[0], self._world.action_spaces[0]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"start": ...}` gives the places instead of drawing them."""
         super().reset(seed=seed)
         self._world.reset(seed, options)
+        self.agents = [FIRST_AGENT]
         return self._world.observation(0), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._world.set_action(0, action)
         self._world.step()
+        if not self._world.is_running:
+            self.agents = []
         return self._world.result(0)
 
-    def render(self) -> Any:
-        return self._world.render()
+    def observe_all(self) -> Any:
+        return self.observe()
 
-    def seed(self, seed: int | None = None) -> None:
-        self._world.seed(seed)
-
-    def get_action_map(self, agent: str = "taxi_0") -> dict[str, int]:
-        return {name: action for action, name in self.get_action_meanings().items()}
-
-    def get_action_meanings(self, agent: str = "taxi_0") -> dict[int, str]:
-        return dict(enumerate(self._world.action_names[0]))
-
-    def get_observation_meanings(self, agent: str = "taxi_0") -> Any:
-        return self._world.observation_meanings(0)
+    def state_action_transitions(self, state: State, action: Any) -> list[Transition]:
+        """All that `action` may lead to from `state`. The environment stays as it is."""
+        transitions = self._lookahead.transitions(state, {FIRST_AGENT: action}, self.possible_agents)
+        return [transition.of(FIRST_AGENT) for transition in transitions]
 
 
-def gym_env(**options: Any) -> SingleTaxiEnv:
-    """Takes multi-taxi's keyword arguments, and `step_limit`, at which an episode is truncated."""
-    return SingleTaxiEnv(**options)
+def gym_env(*arguments: Any, **options: Any) -> SingleTaxiEnv:
+    """Takes multi-taxi's arguments, and `step_limit`, at which an episode is truncated."""
+    return SingleTaxiEnv(**by_name(arguments, options))

@@ -1,61 +1,66 @@
 """One simulator world in multi-taxi's terms."""
 
-import warnings
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Container, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 
 from taxi_il.domains.taxi.drawing import render
+from taxi_il.domains.taxi.envs.state import State
+from taxi_il.domains.taxi.envs.state_records import StateRecords
+from taxi_il.domains.taxi.envs.step_info import StepInfo
 from taxi_il.domains.taxi.images.camera import Camera
+from taxi_il.domains.taxi.sim.rules import jobs_left
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.sim.tables import TaskTables
-from taxi_il.domains.taxi.world.events import Event, events_in
 from taxi_il.domains.taxi.world.observations import as_observed, image_shape, observation_fields
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.starts import Start
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.envs.one_world import OneWorld
+from taxi_il.errors import InputError
 from taxi_il.hardware import CPU
+from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.records import Array
 
-_SUCCESS_FLAGS = {
-    "move_success": {Event.MOVE},
-    "pickup_success": {Event.PICKUP, Event.BAD_PICKUP},
-    "dropoff_success": {Event.FINAL_DROPOFF, Event.INTERMEDIATE_DROPOFF, Event.BAD_DROPOFF},
-    "refuel_success": {Event.REFUEL, Event.BAD_REFUEL, Event.BAD_FUEL},
-}
-_FAILURES = {
-    Event.HIT_OBSTACLE,
-    Event.USE_ENGINE_WHILE_OFF,
-    Event.USE_ENGINE_WHILE_NO_FUEL,
-    Event.BAD_PICKUP,
-    Event.BAD_DROPOFF,
-    Event.BAD_REFUEL,
-    Event.BAD_FUEL,
-}
+ByAgent = dict[str, Any]
+
+
+@compiled
+def mark_solved(index: int, variants: Array, worlds: Array, solved: Array) -> None:
+    solved[index] = jobs_left(variants[0], worlds[index]) == 0
+
+
+MARK_SOLVED = Kernel(mark_solved)
 
 
 class SingleWorld(OneWorld):
     def __init__(self, options: Options, render_mode: str | None = None, seed: int | None = None) -> None:
         super().__init__(options, render_mode, seed)
-        taxis = range(options.num_taxis)
+        taxis, worlds = range(options.num_taxis), self.simulator.worlds.numpy()
+        self.agents = options.agents
         self.action_names = [options.action_names(taxi) for taxi in taxis]
         self.fields = [observation_fields(options, taxi) for taxi in taxis]
-        self.action_spaces = [spaces.Discrete(len(names)) for names in self.action_names]
-        self._obs = [self.rows[taxi, : len(self.fields[taxi])] for taxi in taxis]
-        self._taxis = self.simulator.worlds.numpy()["taxis"][0][["reward", "events", "performed"]]
         self._images = {taxi: self._image_maker(taxi) for taxi in taxis if options.taxis[taxi].has_image}
+        self.action_spaces = [spaces.Discrete(len(names)) for names in self.action_names]
         self.observation_spaces = [self._space_of(taxi) for taxi in taxis]
-        if any(own.field_of_view is not None and not own.has_image for own in options.taxis):
-            warnings.warn(
-                "symbolic observations show the whole map; field_of_view crops only images, and grid features",
-                stacklevel=4,
-            )
+        self._obs = [self.rows[taxi, : len(self.fields[taxi])] for taxi in taxis]
+        self._records, self._info = StateRecords(options, worlds), StepInfo(options, worlds)
+        self._steps, self._taxis = worlds["steps"], worlds["taxis"][0]
+        # The step's own rewards are float32.
+        self._exact_rewards = self._taxis["reward"]
 
     def set_action(self, taxi: int, action: Any) -> None:
         self.choose(taxi, action, len(self.action_names[taxi]))
+
+    def set_actions(self, actions: Mapping[str, Any], taxis: Mapping[str, int]) -> None:
+        for agent, taxi in taxis.items():
+            if agent not in actions:
+                raise InputError(f"no action was given for {agent}")
+            self.set_action(taxi, actions[agent])
 
     def symbolic(self, taxi: int) -> np.ndarray:
         return self._obs[taxi].astype(np.int64)
@@ -69,22 +74,44 @@ class SingleWorld(OneWorld):
         return as_observed(self.task, taxi, list(self.fields[taxi]), lambda: f"{height}x{width} RGB image")
 
     def result(self, taxi: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        reward, bits, performed = self._taxis.item(taxi)
-        events, names = events_in(bits), self.action_names[taxi]
-        info = {
-            "events": list(events),
-            "dead": Event.DEAD in events,
-            **_success_flag(bits),
-            "desired_action": names[self.actions.item(taxi)],
-            "performed_transition": names[performed if Event.STEP in events else self.actions.item(taxi)],
-        }
+        reward, info = self._exact_rewards.item(taxi), self._info.of(taxi, self.actions.item(taxi))
         return self.observation(taxi), reward, self.terminated.item(taxi), self.truncated.item(taxi), info
 
+    def results(self, taxis: Mapping[str, int]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        obs, reward, terminated, truncated, info = {}, {}, {}, {}, {}
+        for agent, taxi in taxis.items():
+            obs[agent], reward[agent], terminated[agent], truncated[agent], info[agent] = self.result(taxi)
+        return obs, reward, terminated, truncated, info
+
+    def state(self) -> State:
+        return self._records.read()
+
+    def set_state(self, state: State, staying: Container[str] = ()) -> None:
+        """With `clear_dead_taxis`, a dead taxi is out of the episode unless it is among `staying`."""
+        self._records.write(state, staying)
+        self.simulator.resume()
+        self.is_running = self.has_begun = True
+
+    def agents_in_episode(self) -> list[str]:
+        return [agent for agent, is_in in zip(self.agents, self._taxis["in_episode"], strict=False) if is_in]
+
+    def is_solved(self) -> bool:
+        mark, solved = self._judge
+        mark()
+        return solved.item()
+
+    def is_over(self) -> bool:
+        is_cut = self.task.step_limit is not None and self._steps.item() >= self.task.step_limit
+        return is_cut or not self.acts.any() or self.is_solved()
+
+    @cached_property
+    def _judge(self) -> tuple[Callable[[], None], np.ndarray]:
+        solved = torch.zeros(1, dtype=torch.bool, device=CPU)
+        return MARK_SOLVED.bind(CPU, 1, self.simulator.task.rules, self.simulator.worlds, solved), solved.numpy()
+
     def _space_of(self, taxi: int) -> spaces.Space:
-        symbolic = spaces.MultiDiscrete(list(self.fields[taxi].values()))
-        space = as_observed(
-            self.task, taxi, symbolic, lambda: spaces.Box(0, 255, image_shape(self.task, taxi), np.uint8)
-        )
+        symbolic, shape = spaces.MultiDiscrete(list(self.fields[taxi].values())), image_shape(self.task, taxi)
+        space = as_observed(self.task, taxi, symbolic, lambda: spaces.Box(0, 255, shape, np.uint8))
         return spaces.Dict(space) if isinstance(space, dict) else space
 
     def _image_maker(self, taxi: int) -> Callable[[], np.ndarray]:
@@ -107,10 +134,3 @@ class SingleWorld(OneWorld):
 
     def _draw(self, mode: str) -> str | np.ndarray | None:
         return render(self.task, self.rows, mode)
-
-
-@cache
-def _success_flag(bits: int) -> dict[str, bool]:
-    """Whether a step's move, pickup, drop-off or refuelling worked. Other actions have no flag."""
-    events = set(events_in(bits))
-    return {name: not events & _FAILURES for name, signs in _SUCCESS_FLAGS.items() if events & signs}

@@ -76,11 +76,14 @@ def rules_dtype(taxis: int, passengers: int, actions: int, cells: int) -> np.dty
 
 @cache
 def world_dtype(taxis: int, passengers: int, with_scratch: bool = True) -> np.dtype:
-    """The scratch is an occupancy grid, folded to a size that depends on the fleet and not on the map.
+    """The scratch holds an occupancy grid, folded to a size that depends on the fleet and not on the map.
 
-    `first_on` has a taxi for each slot, and `next_on` leads on to the others there. Checkpoints leave both out.
+    `first_on` has a taxi for each slot, and `next_on` leads on to the others there. For an environment's `info`, it
+    also notes whom each taxi last picked up, whether it had a rider for its last drop-off, and how much it refuelled.
+    Checkpoints leave all this out.
     """
     fields: dict[str, Any] = {"taxis": (TAXI, (taxis,)), "passengers": (PASSENGER, (passengers,))}
     if with_scratch:
         fields |= {"first_on": ("i1", (capacity(4 * taxis, 1),)), "next_on": ("i1", (taxis,))}
+        fields |= {"boarded": ("i1", (taxis,)), "had_rider": ("i1", (taxis,)), "refuelled": ("i4", (taxis,))}
     return world_record(record(**fields))

@@ -2,7 +2,7 @@
 
 from taxi_il.domains.taxi.sim.lookups import count_passengers, count_taxis, taxi_rules
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
-from taxi_il.domains.taxi.sim.rules import has_crashed, mark_occupancy
+from taxi_il.domains.taxi.sim.rules import carry_riders, has_crashed, is_dead, mark_occupancy
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Rules, World
 from taxi_il.sim.streams import draw_below
@@ -73,6 +73,20 @@ def begin_episode(rules: Rules, world: World) -> None:
         world.taxis[taxi].collided = has_crashed(rules, world, taxi)
     for taxi in range(count_taxis(rules, world)):
         world.taxis[taxi].dead = world.taxis[taxi].collided
+
+
+@compiled
+def resume_episode(rules: Rules, world: World) -> None:
+    """Work out the rest of a world from its places, riders, tanks, engines, crashes and taxis' step counts."""
+    for taxi in range(count_taxis(rules, world)):
+        own = world.taxis[taxi]
+        own.previous_cell, own.load, own.dead = own.cell, 0, is_dead(rules, world, taxi)
+        own.in_episode = own.in_episode or not (own.dead and rules.clear_dead_taxis)
+        world.steps = max(world.steps, own.steps)
+    for index in range(count_passengers(rules, world)):
+        if world.passengers[index].carrier != NOBODY:
+            world.taxis[world.passengers[index].carrier].load += 1
+    carry_riders(rules, world)
 
 
 @compiled

@@ -86,7 +86,7 @@ def _is_stuck(rules: Rules, world: World, taxi: int) -> bool:
 
 
 @compiled
-def _is_dead(rules: Rules, world: World, taxi: int) -> bool:
+def is_dead(rules: Rules, world: World, taxi: int) -> bool:
     own = world.taxis[taxi]
     return own.collided or own.steps >= taxi_rules(rules, taxi).max_steps or _is_stuck(rules, world, taxi)
 
@@ -118,7 +118,7 @@ def _pick_up(rules: Rules, world: World, taxi: int, named: int) -> Event:
     boarding = next_to_board(rules, world, own.cell, named)
     if boarding == NOBODY or own.load >= taxi_rules(rules, taxi).max_capacity:
         return Event.BAD_PICKUP
-    world.passengers[boarding].carrier = taxi
+    world.passengers[boarding].carrier, world.boarded[taxi] = taxi, boarding
     own.load += 1
     return Event.PICKUP
 
@@ -126,6 +126,7 @@ def _pick_up(rules: Rules, world: World, taxi: int, named: int) -> Event:
 @compiled
 def _drop_off(rules: Rules, world: World, taxi: int, named: int) -> Event:
     own = world.taxis[taxi]
+    world.had_rider[taxi] = own.load > 0
     if own.load == 0:
         return Event.BAD_DROPOFF
     arriving = next_to_arrive(rules, world, taxi, own.cell, named)
@@ -167,6 +168,7 @@ def _switch_engine(own: Record, on: bool) -> Event:
 @compiled
 def _refuel(rules: Rules, world: World, taxi: int) -> Event:
     if _on_own_station(rules, world, taxi):
+        world.refuelled[taxi] = taxi_rules(rules, taxi).max_fuel - world.taxis[taxi].fuel
         world.taxis[taxi].fuel = taxi_rules(rules, taxi).max_fuel
         return Event.REFUEL
     return Event.BAD_FUEL if cell_at(rules, world.taxis[taxi].cell).station_kind != 0 else Event.BAD_REFUEL
@@ -233,24 +235,29 @@ def mark_occupancy(rules: Rules, world: World) -> None:
 
 
 @compiled
+def have_met(own: Record, other: Record) -> bool:
+    """Whether two taxis share a cell, or have just swapped cells."""
+    swapped = (own.cell == other.previous_cell) & (other.cell == own.previous_cell)
+    return (own.cell == other.cell) | swapped
+
+
+@compiled
 def has_crashed(rules: Rules, world: World, taxi: int) -> bool:
-    """After `mark_occupancy`: whether the taxi shares a cell with one that it can hit, or has swapped with one."""
+    """After `mark_occupancy`: whether the taxi has met one that it can hit."""
     if not is_obstacle(rules, world, taxi):
         return False
     own = world.taxis[taxi]
     for cell in (own.cell, own.previous_cell):
         index = world.first_on[_slot(world, cell)]
         while index != NOBODY:
-            other = world.taxis[index]
-            swapped = (own.cell == other.previous_cell) & (other.cell == own.previous_cell)
-            if (index != taxi) & ((own.cell == other.cell) | swapped):
+            if (index != taxi) & have_met(own, world.taxis[index]):
                 return True
             index = world.next_on[index]
     return False
 
 
 @compiled
-def _carry_riders(rules: Rules, world: World) -> None:
+def carry_riders(rules: Rules, world: World) -> None:
     for index in range(count_passengers(rules, world)):
         rider = world.passengers[index]
         if rider.carrier != NOBODY:
@@ -287,11 +294,11 @@ def advance(rules: Rules, world: World, actions: Array) -> tuple[Outcome, bool]:
         if not own.dead:
             # A kernel cannot raise, so an action out of range must at least stay inside the tables.
             _act(rules, world, taxi, min(max(actions[taxi], 0), taxi_rules(rules, taxi).num_actions - 1))
-            own.dead = _is_dead(rules, world, taxi)
+            own.dead = is_dead(rules, world, taxi)
         elif own.in_episode:
             _happen(rules, world, taxi, Event.DEAD)
     if riders:
-        _carry_riders(rules, world)
+        carry_riders(rules, world)
 
     if rules.has_collisions:
         mark_occupancy(rules, world)

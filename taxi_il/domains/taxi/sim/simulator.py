@@ -9,7 +9,7 @@ from torch import Tensor
 from taxi_il.domains.taxi.sim.lookups import count_taxis
 from taxi_il.domains.taxi.sim.observe import write_observations
 from taxi_il.domains.taxi.sim.records import NOWHERE, world_dtype
-from taxi_il.domains.taxi.sim.reset import begin_episode, draw_episode
+from taxi_il.domains.taxi.sim.reset import begin_episode, draw_episode, resume_episode
 from taxi_il.domains.taxi.sim.rules import advance
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.events import Outcome
@@ -41,6 +41,7 @@ def _mark_living(rules: Rules, world: World, rows: Array, acts: Array) -> None:
 
 
 DYNAMICS = Dynamics(draw_episode, _advance, write_observations, _mark_living)
+_RESUMING = DYNAMICS._replace(start=resume_episode)
 
 
 class Simulator(BatchSimulator):
@@ -67,6 +68,10 @@ class Simulator(BatchSimulator):
             return super().reset()
         self._place(self.starts)
         return self._reset_by(DYNAMICS._replace(start=begin_episode))
+
+    def resume(self) -> Tensor:
+        """Carry on from what has been written into `worlds`."""
+        return self._reset_by(_RESUMING)
 
     def current_start(self, index: int) -> Start:
         """Where everything stands in a world."""

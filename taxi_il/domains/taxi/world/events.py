@@ -3,8 +3,10 @@
 from enum import IntEnum, auto
 from functools import cache
 
+from taxi_il.domains.taxi.world.enums import Shared
 
-class Event(IntEnum):
+
+class Event(Shared, IntEnum):
     """Names and numbers are multi-taxi's."""
 
     STEP = auto()

@@ -80,6 +80,12 @@ class Grid:
             columns.append(np.where(free & free[target], target, cells))
         return np.stack(columns, axis=1)
 
+    def free_cell(self, row: int, col: int) -> int:
+        """The number of a cell that something is to stand on."""
+        if not (0 <= row < self.height and 0 <= col < self.width) or self.rows[row + 1][2 * col + 1] == "X":
+            raise InputError(f"({row}, {col}) is not a free cell of the {self.height}x{self.width} map")
+        return row * self.width + col
+
     def graph(self) -> "nx.Graph":
         import networkx as nx
 

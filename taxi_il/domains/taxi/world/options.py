@@ -122,6 +122,10 @@ class Options(Checked):
     def is_stochastic(self) -> bool:
         return any(taxi.stochastic_actions for taxi in self.taxis)
 
+    def with_taxis(self, **changes: Any) -> "Options":
+        """With these values, unchecked, for every taxi."""
+        return self.model_copy(update={"taxis": tuple(taxi.model_copy(update=changes) for taxi in self.taxis)})
+
     def rewards(self, taxi: int) -> dict[Event, float]:
         table = self.taxis[taxi].reward_table
         return default_rewards(self.pickup_only) | {Event[name]: reward for name, reward in table.items()}
@@ -146,6 +150,8 @@ class Options(Checked):
     def _read_map(cls, value: Any) -> Grid:
         if isinstance(value, Grid):
             return value
+        if hasattr(value, "domain_map"):  # an environment's map object
+            return Grid.parse(["".join(row) for row in value.domain_map])
         if isinstance(value, str):
             return Grid.parse(value.splitlines()) if "\n" in value else Grid.named(value)
         if isinstance(value, list) and all(isinstance(row, str) for row in value):

@@ -55,7 +55,6 @@ def load_starts(path: Path, options: Options) -> list[Start]:
 def _check_places(group: str, places: Places, count: int, options: Options) -> None:
     if len(places) != count:
         raise InputError(f"has {len(places)} {group}, but the task has {count}")
-    grid = options.domain_map
-    for row, col in places:
-        if not (0 <= row < grid.height and 0 <= col < grid.width) or grid.symbols[row * grid.width + col] == "X":
-            raise InputError(f"{group}: ({row}, {col}) is not a free cell of the {grid.height}x{grid.width} map")
+    with validating(group):
+        for place in places:
+            options.domain_map.free_cell(*place)

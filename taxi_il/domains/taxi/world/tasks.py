@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -62,10 +62,18 @@ class Task:
     random_maps: RandomMaps | None = None
     mix: tuple[dict[str, Any], ...] = ()
     """Options laid over `options`; the generated maps take these in turn."""
+    stored_with_idle_view: Mapping[str, Any] | None = field(default=None, compare=False)
+    """The stored definition, if it dates from when `field_of_view` did nothing. Such a task has no view."""
 
     @classmethod
     def from_definition(cls, name: str, definition: Mapping[str, Any]) -> "Task":
-        """Build a task from the keys of a task file."""
+        """Build a task from the keys of a task file. A view counts only if `observation_type` is written out.
+
+        Definitions that were stored while `field_of_view` did nothing never have that key, and their networks saw
+        everything. `definition` and `load_task` add it.
+        """
+        if "observation_type" not in definition and (viewless := _without_view(definition)) != definition:
+            return replace(cls.from_definition(name, viewless), stored_with_idle_view=definition)
         keywords = dict(definition)
         check_format_version("the task", keywords, TASK_FORMAT_VERSION)
         keywords.pop("format_version", None)
@@ -88,7 +96,11 @@ class Task:
 
     def definition(self) -> dict[str, Any]:
         """What `from_definition` needs to rebuild this task, with the map written out."""
+        if self.stored_with_idle_view:
+            return dict(self.stored_with_idle_view)
         definition = self.options.keywords()
+        if self.has_view:
+            definition.setdefault("observation_type", "symbolic")
         if self.random_maps:
             definition["random_maps"] = self.random_maps.model_dump(mode="json")
         if self.mix:
@@ -129,7 +141,7 @@ def load_task(name_or_file: str | Path) -> Task:
         for table in (definition, *(mix if isinstance(mix, list) else ())):
             if isinstance(table, dict) and isinstance(table.get("domain_map"), str):
                 table["domain_map"] = _map_or_file(table["domain_map"], path.parent)
-        task = Task.from_definition(path.stem, definition)
+        task = Task.from_definition(path.stem, {"observation_type": "symbolic"} | definition)
         for options in task.variants:
             options.domain_map.check_connected()
     _warn_of_missing_stations(task)
@@ -143,6 +155,13 @@ def with_step_limit(task: Task) -> Task:
         return task
     step_limit = max(_ample_step_limit(options) for options in task.variants)
     return Task.from_definition(task.name, task.definition() | {"step_limit": step_limit})
+
+
+def _without_view(definition: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {key: value for key, value in definition.items() if key != "field_of_view"}
+    if isinstance(kept.get("mix"), list):
+        kept["mix"] = [_without_view(entry) if isinstance(entry, dict) else entry for entry in kept["mix"]]
+    return kept
 
 
 def _parse_toml(text: str) -> dict[str, Any]:

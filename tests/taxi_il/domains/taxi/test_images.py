@@ -207,6 +207,17 @@ def test_teachers_read_the_true_state(task):
     assert np.array_equal(*steps)
 
 
+@pytest.mark.parametrize("num_taxis", [1, 2])
+def test_a_teacher_made_from_an_environment_reads_its_state(num_taxis):
+    options = PICKUP3 | {"num_taxis": num_taxis, "observation_type": "image", "field_of_view": 1}
+    env = (single_taxi_v0.gym_env if num_taxis == 1 else multi_taxi_v0.parallel_env)(**options)
+    expert, first = BfsAgent(env), env.reset(seed=0)[0]
+    assert min(eval_agent(env, expert, num_episodes=3)) > 200
+    env.reset(seed=1)
+    with pytest.raises(InputError, match="latest observation"):
+        expert(first)
+
+
 def test_whatever_sees_past_the_view_gets_a_warning():
     domain = load_domain("search3")
     for features in ("symbolic", "routes", "flat", "fleet"):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+import taxi_il
 from agents import BCAgent, load_agent
 from experts import BfsAgent, OptimalAgent
 from taxi_il import InputError, eval_agent, map_preprocess, multi_taxi_v0, save_model, single_taxi_v0
@@ -16,12 +17,6 @@ from tests.support.reference import REFERENCE_TASKS, random_options, reference_d
 
 PICKUP2 = {"num_passengers": 2, "pickup_only": True}
 ADDED_BY_THE_BACKEND = {"taxi_il_outcome", "dead"}
-LEFT_OUT = ADDED_BY_THE_BACKEND | {
-    "collided_with",
-    "picked_up_passenger",
-    "dropped_passenger_at_destination",
-    "refueled_units",
-}
 
 
 @pytest.fixture
@@ -31,9 +26,24 @@ def real():
 
 def comparable(results):
     obs, *flags, info = results
-    named = {agent: own | {"events": [event.name for event in own["events"]]} for agent, own in info.items()}
-    shared = {agent: {key: value for key, value in own.items() if key not in LEFT_OUT} for agent, own in named.items()}
+    shared = {agent: {key: own[key] for key in own.keys() - ADDED_BY_THE_BACKEND} for agent, own in info.items()}
     return {agent: row.tolist() for agent, row in obs.items()}, *flags, shared
+
+
+def facts(state):
+    taxi = "name location fuel max_fuel fuel_type n_steps max_steps max_capacity capacity collided engine_on is_full"
+    return [
+        *([getattr(own, name) for name in taxi.split()] for own in state.taxis),
+        *((own.id, own.location, own.destination, own.carrying_taxi, own.arrived) for own in state.passengers),
+    ]
+
+
+def planned(env, actions):
+    """Truncation is left out, since multi-taxi has no step limit."""
+    return [
+        (facts(state), reward, terminated, info, probability, env.objective_achieved(state))
+        for state, reward, terminated, _, info, probability in env.state_action_transitions(env.state(), actions)
+    ]
 
 
 def play_side_by_side(seed):
@@ -53,8 +63,12 @@ def play_side_by_side(seed):
                 if rng.random() < 0.5:
                     actions[agent] = int(rng.integers(ours.action_space(agent).n))
             actions = {agent: actions[agent] for agent in ours.agents}
+            foreseen = [planned(env.unwrapped, actions) for env in (theirs, ours)]
+            assert foreseen[0] == foreseen[1], options
             results = ours.step(actions)
             assert comparable(theirs.step(actions)) == comparable(results), options
+            assert facts(theirs.state()) == facts(ours.state())
+            assert theirs.unwrapped.objective_achieved() == ours.objective_achieved()
             obs = results[0]
 
 
@@ -151,6 +165,70 @@ def test_our_environments_take_its_enums_and_maps(real):
     )
     spelt = single_taxi_v0.gym_env(fuel_type="G", reward_table={"MOVE": -2}, domain_map="BIG_MAP", **common)
     assert given.options == spelt.options
+
+
+@pytest.mark.parametrize("name", ["Action", "Event", "FuelType", "ObservationType"])
+def test_its_enums_and_ours_are_interchangeable(real, name):
+    theirs, ours = list(getattr(real, name)), list(getattr(taxi_il, name))
+    assert theirs == ours
+    assert ours == theirs
+    assert [member.value for member in theirs] == [member.value for member in ours]
+    assert set(theirs) == set(ours)
+    assert not (theirs[0] != ours[0] or ours[0] != theirs[0])
+    assert ours[0] not in (*theirs[1:], real.Event.PICKUP, real.Action.PICKUP)
+
+
+def test_arguments_have_its_order_and_its_attributes(real):
+    arguments = (2, 3, real.maps.HOURGLASS, False, [1, 0], [2], True, False, True, False, True, False, True, True)
+    arguments += ([9, None], 2, [None, 7], ["F", "G"], True, [True, False], True, False, True, False, True, False)
+    arguments += ({real.Event.MOVE: -2}, None, ["image", "symbolic"], False, [1, None], "ansi", 5)
+    theirs, ours = (module.parallel_env(*arguments).unwrapped for module in (real.multi_taxi_v0, multi_taxi_v0))
+    names = {name for name in vars(theirs) if not name.startswith("_")} | {"render_mode"}
+    names -= {"agents", "domain_map", "stochastic_action_function", "sample_locations_distinctly"}
+    assert {name: getattr(ours, name) for name in names} == {name: getattr(theirs, name) for name in names}
+    their_map, our_map = theirs.domain_map, ours.domain_map
+    assert np.array_equal(their_map.domain_map, our_map.domain_map)
+    assert list(their_map.iter_locations()) == list(our_map.iter_locations())
+    for place in their_map.iter_free_locations():
+        answers = [
+            [own.at_fuel_station(place, real.FuelType.GAS), *(own.hit_obstacle(place, to) for to in place.adjacent())]
+            for own in (their_map, our_map)
+        ]
+        assert answers[0] == answers[1]
+
+
+def test_transitions_have_its_order_and_probabilities(real):
+    wind = [{"north": {"east": 0.25, "north": 0.75}}, {"north": {"north": 0.5, "pickup": 0.5}}]
+    theirs, ours = (own.parallel_env(2, stochastic_actions=wind) for own in (real.multi_taxi_v0, multi_taxi_v0))
+    theirs.reset(seed=0)
+    ours.set_state(theirs.state())
+    actions = dict.fromkeys(ours.agents, 1)
+    assert planned(ours, actions) == planned(theirs.unwrapped, actions)
+
+
+@pytest.mark.parametrize("view", [None, 0, 1, 2, 7])
+def test_image_spaces_are_its_own(real, view):
+    options = {"observation_type": "mixed", "field_of_view": view, "domain_map": real.maps.SMALL_MAP}
+    theirs, ours = real.single_taxi_v0.gym_env(**options), single_taxi_v0.gym_env(**options)
+    assert theirs.observation_space == ours.observation_space
+    assert theirs.unwrapped.get_observation_meanings() == ours.get_observation_meanings()
+
+
+@pytest.mark.parametrize("kind", ["image", "mixed"])
+def test_its_images_reach_the_network_while_a_teacher_reads_its_state(real, kind):
+    env = real.single_taxi_v0.gym_env(observation_type=kind, field_of_view=2, **PICKUP2)
+    obs = env.reset(seed=0)[0]
+    assert np.array_equal(map_preprocess(env, obs), (obs if kind == "image" else obs["image"])[:, :94])
+    assert eval_agent(env, BfsAgent(env), num_episodes=1)[0] > 150
+
+
+def test_the_backend_gives_its_own_images(real):
+    task = load_task("pixels3")
+    ours, theirs = (TaxiDomain(task, backend) for backend in ("simulator", "multi_taxi"))
+    batch = theirs.training_batch(1, CPU, seed=0)
+    images = theirs.preprocessor("pixels", CPU)(batch.reset())
+    assert np.array_equal(images[0, 0], batch.envs[0].unwrapped.observe_all()["taxi_0"]["image"])
+    np.testing.assert_equal(*(vars(evaluate(BfsAgent(domain), domain, 2, seed=3)) for domain in (ours, theirs)))
 
 
 def test_without_the_package_the_message_says_where_to_get_it(monkeypatch):

@@ -1,0 +1,79 @@
+"""What the Gymnasium and the PettingZoo environment share."""
+
+import warnings
+from functools import cached_property
+from typing import Any
+
+from taxi_il.domains.taxi.envs.arguments import OptionAttributes
+from taxi_il.domains.taxi.envs.lookahead import Lookahead
+from taxi_il.domains.taxi.envs.single_world import SingleWorld
+from taxi_il.domains.taxi.envs.state import State
+from taxi_il.domains.taxi.world.options import Options
+from taxi_il.errors import InputError, unknown
+
+FIRST_AGENT = "taxi_0"
+
+
+class TaxiEnv(OptionAttributes):
+    def __init__(self, render_mode: str | None = None, initial_seed: int | None = None, **options: Any) -> None:
+        self.options = Options.from_keywords(options)
+        self._world = SingleWorld(self.options, render_mode, initial_seed)
+        self.render_mode = render_mode
+        self.possible_agents = self.options.agents
+        self.agents = list(self.possible_agents)
+        self._ids = {agent: taxi for taxi, agent in enumerate(self.possible_agents)}
+        if any(taxi.field_of_view is not None and not taxi.has_image for taxi in self.options.taxis):
+            warnings.warn(
+                "symbolic observations show the whole map; field_of_view crops only images, and grid features",
+                stacklevel=4,
+            )
+
+    def render(self) -> Any:
+        return self._world.render()
+
+    def seed(self, seed: int | None = None) -> None:
+        self._world.seed(seed)
+
+    def get_action_map(self, agent: str = FIRST_AGENT) -> dict[str, int]:
+        return {name: action for action, name in self.get_action_meanings(agent).items()}
+
+    def get_action_meanings(self, agent: str = FIRST_AGENT) -> dict[int, str]:
+        return dict(enumerate(self._world.action_names[self._taxi(agent)]))
+
+    def get_observation_meanings(self, agent: str = FIRST_AGENT) -> Any:
+        return self._world.observation_meanings(self._taxi(agent))
+
+    def observe(self, agent: str = FIRST_AGENT) -> Any:
+        return self._world_at(None).observation(self._taxi(agent))
+
+    def state(self) -> Any:
+        """A `State`. It is a copy, so edits take effect through `set_state`."""
+        return self._world_at(None).state()
+
+    def set_state(self, state: State) -> None:
+        """Carry on from `state`, even after the episode has ended. The random stream stays where it is."""
+        self._world.set_state(state, staying=self.agents)
+        self.agents = self._world.agents_in_episode()
+
+    def objective_achieved(self, state: State | None = None) -> bool:
+        return self._world_at(state).is_solved()
+
+    def env_done(self, state: State | None = None) -> bool:
+        """Whether the objective is achieved, all taxis are dead, or the step limit is reached."""
+        return self._world_at(state).is_over()
+
+    @cached_property
+    def _lookahead(self) -> Lookahead:
+        return Lookahead(self.options)
+
+    def _world_at(self, state: State | None) -> SingleWorld:
+        if state is not None:
+            return self._lookahead.at(state)
+        if not self._world.has_begun:
+            raise InputError("there is no state yet; call reset()")
+        return self._world
+
+    def _taxi(self, agent: str) -> int:
+        if agent not in self._ids:
+            raise unknown("agent", agent, self._ids)
+        return self._ids[agent]

@@ -1,0 +1,1 @@
+"""Here so that `from multi_taxi.utils.types import ...` needs only the package's name changed."""
