@@ -16,7 +16,7 @@ from taxi_il.sim import kernels
 from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.run_folder import read_metrics
-from tests.support.kernel_tour import TRACES, contract_domains, replay, tour
+from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, tour_of_a_view
 
 pytestmark = [
     pytest.mark.gpu,
@@ -37,6 +37,10 @@ def test_traces_replay(path):
 @pytest.mark.parametrize("domain", contract_domains().values(), ids=lambda domain: domain.kind)
 def test_every_kernel_matches_the_cpu(domain, num_envs):
     torch.testing.assert_close(tour(domain, GPU, num_envs), tour(domain, CPU, num_envs), rtol=0, atol=1e-4)
+
+
+def test_a_view_is_drawn_as_on_the_cpu():
+    torch.testing.assert_close(tour_of_a_view(GPU), tour_of_a_view(CPU))
 
 
 def test_a_step_waits_for_torchs_current_stream():

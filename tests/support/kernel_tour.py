@@ -60,6 +60,18 @@ def tour(domain, device, num_envs=4, steps=8):
     return outputs
 
 
+def tour_of_a_view(device, steps=6):
+    """A batch of cropped images and its `grid` features, along random play from seed 0."""
+    options = Options.from_keywords(BUSY_WORLD | {"observation_type": "image", "field_of_view": 1})
+    domain = TaxiDomain(Task("busy", options))
+    batch, policy = domain.observed_batch(2, device, seed=0), RandomPolicy(domain.codec)
+    planes, obs, outputs = domain.preprocessor("grid", device), batch.reset(), []
+    for _ in range(steps):
+        step = batch.step(policy.act(obs))
+        outputs += [tensor.cpu().clone() for tensor in (step.obs, step.final_obs, planes(step.state))]
+    return outputs
+
+
 def replay(path, device, num_episodes=None):
     """Check a trace's episodes, side by side in one batch. Returns how many steps were checked."""
     trace = json.loads(gzip.decompress(path.read_bytes()))

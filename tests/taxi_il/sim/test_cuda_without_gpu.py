@@ -15,7 +15,7 @@ from taxi_il.errors import InputError
 from taxi_il.sim import kernels
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
-from tests.support.kernel_tour import contract_domains, tour
+from tests.support.kernel_tour import contract_domains, tour, tour_of_a_view
 
 CPU, DOMAINS = torch.device("cpu"), contract_domains()
 needs_extra = pytest.mark.skipif(not kernels.has_cuda_kernels(), reason="the cuda extra is not installed")
@@ -25,7 +25,7 @@ import sys, torch
 from numba import cuda
 from taxi_il.sim import kernels
 from taxi_il.domains.taxi.sim.tables import Atlas
-from tests.support.kernel_tour import TRACES, contract_domains, replay, tour
+from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, tour_of_a_view
 
 launches = []
 
@@ -40,6 +40,7 @@ kernels.Kernel.bind = bind
 cpu = torch.device("cpu")
 replayed = sum(replay(path, cpu, num_episodes=2) for path in TRACES[::4])
 outputs = {kind: tour(domain, cpu) for kind, domain in contract_domains().items()}
+outputs["view"] = tour_of_a_view(cpu)
 torch.save({"outputs": outputs, "replayed": replayed, "launches": len(launches)}, sys.argv[1])
 """
 
@@ -87,6 +88,11 @@ def test_numbas_cuda_simulator_replays_the_traces(simulated):
 @pytest.mark.parametrize("kind", DOMAINS)
 def test_numbas_cuda_simulator_matches_the_cpu(kind, simulated):
     torch.testing.assert_close(simulated["outputs"][kind], tour(DOMAINS[kind], CPU), rtol=0, atol=1e-6)
+
+
+@needs_extra
+def test_numbas_cuda_simulator_draws_a_view_as_the_cpu_does(simulated):
+    torch.testing.assert_close(simulated["outputs"]["view"], tour_of_a_view(CPU))
 
 
 def test_the_start_up_check_stops_at_a_mismatch():
