@@ -8,6 +8,7 @@ import torch
 
 from agents.agent import Agent
 from agents.model import Architecture
+from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import DOMAINS, load_domain
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.sim.simulator import Simulator
@@ -31,20 +32,27 @@ BUSY_WORLD = {
     "stochastic_actions": {"north": {"north": 0.5, "east": 0.5}},
     "step_limit": 5,
 }
+BUSY_KITCHEN = {"horizon": 6, "random_start_positions": True, "random_start_items": 0.6, "action_noise": 0.2}
 
 
 def contract_domains():
-    """A task of every registered domain, and of the example, by kind. The taxi's uses as many rules as it can."""
+    """A task of every registered domain, and of the example, by kind. Two are made to use many rules in few steps."""
     load_domain(EXAMPLE)
     domains = {kind: load_domain(next(iter(domain.tasks))) for kind, domain in DOMAINS.items()}
-    return domains | {"taxi": TaxiDomain(Task("busy", Options.from_keywords(BUSY_WORLD)))}
+    kitchen = Overcooked("busy", **Overcooked.tasks["bonus_order_test"], **BUSY_KITCHEN)
+    return domains | {"taxi": TaxiDomain(Task("busy", Options.from_keywords(BUSY_WORLD))), "overcooked": kitchen}
+
+
+def has_device_expert(domain):
+    """The planner for kitchens searches on the CPU alone."""
+    return bool(domain.baseline) and not isinstance(domain, Overcooked)
 
 
 def tour(domain, device, num_envs=4, steps=8):
     """Every kernel's output along random play from seed 0."""
     batch, policy = domain.training_batch(num_envs, device, seed=0), RandomPolicy(domain.codec)
     preprocessors = [domain.preprocessor(features, device) for features in domain.features]
-    expert = domain.expert(domain.baseline, device) if domain.baseline else None
+    expert = domain.expert(domain.baseline, device) if has_device_expert(domain) else None
     shielded = [
         Agent(domain, Architecture(features=name), device) for name, own in domain.features.items() if own.shield
     ]

@@ -15,7 +15,7 @@ from taxi_il.errors import InputError
 from taxi_il.sim import kernels
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
-from tests.support.kernel_tour import contract_domains, tour, tour_of_a_view
+from tests.support.kernel_tour import contract_domains, has_device_expert, tour, tour_of_a_view
 
 CPU, DOMAINS = torch.device("cpu"), contract_domains()
 needs_extra = pytest.mark.skipif(not kernels.has_cuda_kernels(), reason="the cuda extra is not installed")
@@ -66,7 +66,7 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
     for num_envs in (4, SPECIALISE_FROM):
         tour(DOMAINS[kind], CPU, num_envs, steps=1)
     assert ptx.keys() >= {("reset_world", False), ("step_world", False), ("step_world", True)}
-    assert len(ptx) >= 3 + bool(DOMAINS[kind].experts) + len(DOMAINS[kind].features) - 1
+    assert len(ptx) >= 3 + has_device_expert(DOMAINS[kind]) + len(DOMAINS[kind].features) - 1
     assert all(".entry" in code and "sm_90" in code for code in ptx.values())
 
 
