@@ -87,7 +87,7 @@ class Lineup:
         given = self.domain.num_given_starts
         if asked and given and asked > given:
             raise InputError(f"{asked:,} episodes were asked for, but --starts holds {given:,}")
-        return asked or given or (10_000 if self.domain.is_simulated else 100)
+        return asked or given or self.domain.test_episodes
 
     def _expert(self, name: str) -> Entrant:
         return Entrant(name, self.domain.expert(name, self.device))
@@ -127,6 +127,13 @@ def line_up(config: PlayConfig) -> Lineup:
             entrants.append(Entrant(name, optimal if optimal and name == OPTIMAL else domain.expert(name, device)))
         else:
             entrants += _trained(name, domain, device)
+    # Only now, or every policy would warn that it was trained on another task.
+    if config.action_noise is not None:
+        domain = domain.with_action_noise(config.action_noise)
+    if config.action_noise:
+        notes.append(f"Each agent's action is replaced by a random one {100 * config.action_noise:g}% of the time.")
+    elif domain.repeats_itself:
+        notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
     return Lineup(
         domain, list({entrant.name: entrant for entrant in entrants}.values()), seed, device, optimal, notes, bound
     )

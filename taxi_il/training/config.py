@@ -39,7 +39,7 @@ class TrainingConfig(Checked):
     }
 
     task: str = "pickup3"
-    """A named task, a TOML file, or a Python file that registers a domain."""
+    """A named task, a TOML or layout file, or a Python file that registers a domain."""
     task_definition: Annotated[dict[str, Any] | None, tyro.conf.Suppress] = None
     """The task written out, so that `params.json` re-runs without the task's files."""
     env_id: str | None = None
@@ -48,6 +48,8 @@ class TrainingConfig(Checked):
     """What plays a task: our compiled simulator, or another that its domain offers, such as multi_taxi."""
     features: str | None = None
     """What the network sees, among those that the domain offers. Default: the task's own choice."""
+    action_noise: Fraction = 0.0
+    """In training, replace each agent's action by a random one with this chance. Kitchens offer it."""
     seed: Natural = 0
     """Seeds the weights, the worlds and all sampling."""
     seeds: tuple[Natural, ...] = ()
