@@ -61,8 +61,8 @@ class Codec(ABC):
     def uses_dicts(self, obs: Any) -> bool:
         return self.speaks_dicts
 
-    def for_environments(self) -> "Codec":
-        """The codec for a batch of environments, which may observe what a simulator's rows only imply."""
+    def for_environment(self, env: Any) -> "Codec":
+        """The codec for playing in `env`, which may observe what a simulator's rows only imply."""
         return self
 
     def is_like(self, other: "Codec") -> bool:

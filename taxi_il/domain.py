@@ -242,7 +242,7 @@ class Domain(ABC):
         raise NotImplementedError
 
     def aligned(self, other: "Domain") -> "Domain":
-        """`other`, with any setting whose meaning has changed read as it was when this task was stored."""
+        """`other`, as this task's stored policies and runs read it, where its settings leave room for that."""
         return other
 
     def first_difference(self, other: "Domain", features: str) -> str | None:

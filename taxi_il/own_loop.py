@@ -12,7 +12,7 @@ from pettingzoo.utils import turn_based_aec_to_parallel
 
 from taxi_il.codec import Codec
 from taxi_il.domains.registry import domain_of
-from taxi_il.envs.host_batch import HostBatch, is_parallel
+from taxi_il.envs.host_batch import HostBatch, check_kind, is_parallel
 from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import play
 from taxi_il.hardware import CPU
@@ -52,13 +52,14 @@ def eval_agent(env: Any, agent: Callable[[Any], Any], num_episodes: int = 100, s
         raise InputError(f"the agent should be a callable from observation to action, not {agent!r}")
     if isinstance(env, AECEnv) and domain_of(env).takes_turns:
         env = turn_based_aec_to_parallel(env)
+    check_kind(env)
     if isinstance(agent, Policy):
         policy = agent
         _warn_if_made_for_another_task(agent, env)
     else:
-        policy = FunctionPolicy(domain_of(env).codec.for_environments(), agent)
+        policy = FunctionPolicy(domain_of(env).codec.for_environment(env), agent)
         policy.codec.speaks_dicts = is_parallel(env)  # even with a single agent
-    batch = HostBatch([lambda: env], [None], policy.codec.for_environments(), restarts=False)
+    batch = HostBatch([lambda: env], [None], policy.codec.for_environment(env), restarts=False)
     return [float(play(policy, batch, step_limit=step_limit).returns[0]) for _ in range(num_episodes)]
 
 

@@ -124,9 +124,16 @@ class TaxiDomain(SimulatedDomain):
         return type(self)(with_step_limit(self.task), backend, workers, given)
 
     def aligned(self, other: Domain) -> Domain:
-        if not (self.task.stored_with_idle_view and isinstance(other, TaxiDomain) and not other.task.has_images):
+        if not isinstance(other, TaxiDomain) or other.task.has_images:
             return other
-        definition = {key: value for key, value in other.definition().items() if key != "observation_type"}
+        definition = other.definition()
+        if self.task.stored_with_idle_view:
+            definition.pop("observation_type", None)
+        elif self.task.has_view and other._true_state and not other.task.has_view:
+            # Symbolic observations are the same with any view, and multi-taxi's environments forget theirs.
+            definition |= {"observation_type": "symbolic", "field_of_view": self.task.options.taxis[0].field_of_view}
+        else:
+            return other
         return type(other)(Task.from_definition(other.name, definition), other._backend, other.workers, other.starts)
 
     def tables(self, device: torch.device) -> TaskTables:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor
 
 from taxi_il.domains.taxi.codec import TaxiCodec
@@ -18,6 +19,7 @@ from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import as_observed, image_shape
 from taxi_il.domains.taxi.world.tasks import Task
+from taxi_il.envs.host_batch import is_parallel
 from taxi_il.errors import InputError
 from taxi_il.hardware import CPU
 
@@ -29,7 +31,7 @@ _WIDTH_TOLERANCE = 3
 
 
 class ImageCodec(TaxiCodec):
-    """A row is the symbolic one, then a flag for whether that is known, then the image's bytes."""
+    """A row is the symbolic one, then a 1 if that is unknown, then the image's bytes."""
 
     def __init__(self, task: Task, state_behind: StateBehind | None = None) -> None:
         super().__init__(task)
@@ -47,9 +49,11 @@ class ImageCodec(TaxiCodec):
         else:
             image, state = obs, self._state_behind(agent, obs) if self._state_behind else None
         row = np.zeros(self.observation_size, np.int32)
-        if state is not None:
+        if state is None:
+            row[self._flag_at] = 1
+        else:
             state = super().encode_one(agent, state, info)
-            row[: len(state)], row[self._flag_at] = state, True
+            row[: len(state)] = state
         if image is not None:
             self._store(np.asarray(image), self._image_in(row, agent))
         return row
@@ -86,8 +90,9 @@ class DrawingCodec(TaxiCodec):
         super().__init__(task)
         self._task, self._with_images = task, ImageCodec(task, state_behind)
 
-    def for_environments(self) -> TaxiCodec:
-        return self._with_images if self._task.has_images else self
+    def for_environment(self, env: Any) -> TaxiCodec:
+        observed = map(env.observation_space, env.possible_agents) if is_parallel(env) else [env.observation_space]
+        return self if all(isinstance(space, spaces.MultiDiscrete) for space in observed) else self._with_images
 
     def encode(self, obs: Any, info: Mapping[str, Any] | None = None) -> np.ndarray:
         return self._with_images.encode(obs, info) if _has_image(obs) else super().encode(obs, info)

@@ -66,11 +66,11 @@ class TaskTables:
         return Atlas(*(torch.from_numpy(table).to(self.device) for table in (distances, stations, mean_distances)))
 
     def state_rows(self, obs: Tensor) -> Tensor:
-        """The symbolic rows, as kernels take them. Rows that also hold an image have a flag after their state."""
+        """The symbolic rows, as kernels take them. A row that also holds an image may say that it lacks them."""
         size = self.observation_size
         if obs.dim() > 3:
             raise InputError("this reads the true state, not images; give it a batch's `latest.state`")
-        if obs.shape[-1] > size and not obs[..., size].all():
+        if obs.shape[-1] > size and (obs[..., size] == 1).any():
             raise InputError(
                 "this reads the true state, which an image does not hold; make it from the environment, "
                 "as in BfsAgent(env) or load_agent(run, env=env), and give it that environment's latest observation"
