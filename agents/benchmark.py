@@ -29,6 +29,8 @@ _REPEATS = 5
 _ACTION_BANK = 64
 """Random actions are drawn beforehand, enough of them that a CPU cannot learn their pattern."""
 _LARGEST_ROLLOUT = {"cpu": 2**16, "cuda": 2**21}
+_LARGE_OBSERVATION = 2**14
+"""In bytes. Beyond it, as with images, the largest rollout shrinks in proportion."""
 _MOST_MINIBATCHES = 32
 _MOST_BYTES = 2**30
 
@@ -57,7 +59,7 @@ class Stopwatch:
 
 
 def benchmark(config: BenchmarkConfig) -> SpeedTable:
-    """A step is one world's, with all its agents. It includes observations, and resetting ended episodes."""
+    """A step is one world's, with all its agents. It includes observations, even images, and any reset."""
     began, device = time.perf_counter(), resolve_device(config.device)
     domain, stopwatch = load_domain(config.task), Stopwatch(config.seconds, device)
     ours, peer = stopwatch.rate(*random_play(domain.environment(), domain.step_limit)), domain.peer()
@@ -94,12 +96,13 @@ def _rates(
     if domain.baseline:
         expert = domain.expert(domain.baseline, device)
         labelling = stopwatch.rate(lambda: expert.best_actions(expert.view(batch.latest)), num_envs)
-    if not config.training or num_envs > _LARGEST_ROLLOUT[device.type]:
+    largest_rollout = _LARGEST_ROLLOUT[device.type] // math.ceil(batch.latest.obs[0].nbytes / _LARGE_OBSERVATION)
+    if not config.training or num_envs > largest_rollout:
         return simulator, labelling, None, None
     shared = config.model_dump(include={"task", "seed", "compile", "cuda_graphs"})
 
     def learning(trainer: TrainingConfig) -> float:
-        return training_rate(_scaled(trainer, num_envs, device), device, stopwatch)
+        return training_rate(_scaled(trainer, num_envs, largest_rollout), device, stopwatch)
 
     dagger = learning(ImitationConfig(**shared, dagger=True)) if domain.baseline else None
     return simulator, labelling, dagger, learning(PpoConfig(**shared))
@@ -137,10 +140,10 @@ def _experiment(config: TrainingConfig) -> Experiment:
         return plan_experiments(config.changed(out=Path(unused)))[0]
 
 
-def _scaled(config: TrainingConfig, num_envs: int, device: torch.device) -> TrainingConfig:
+def _scaled(config: TrainingConfig, num_envs: int, largest_rollout: int) -> TrainingConfig:
     """The task's tuned settings for another number of worlds: larger rollouts get shorter, and larger minibatches."""
     tuned = _experiment(config).config
-    horizon = min(tuned.horizon, _LARGEST_ROLLOUT[device.type] // num_envs)
+    horizon = min(tuned.horizon, largest_rollout // num_envs)
     growth = num_envs * horizon / (tuned.num_envs * tuned.horizon)
     config = config.changed(num_envs=num_envs, horizon=horizon)
     if isinstance(config, PpoConfig):
