@@ -61,6 +61,15 @@ def _draw_map(rules: Rules, world: World, taxi: int, planes: Array) -> None:
 
 
 @compiled
+def _looks_open(rules: Rules, world: World, taxi: int, number: int) -> bool:
+    own_rules = rules.taxis[taxi]
+    if own_rules.field_of_view != UNLIMITED and (rules.has_pickup_order or rules.has_dropoff_order):
+        # Whose turn it is would tell of passengers outside the view.
+        return world.passengers[number].carrier == taxi or world.taxis[taxi].load < own_rules.max_capacity
+    return open_stop(rules, world, taxi, number) != NOWHERE
+
+
+@compiled
 def write_grid(index: int, variants: Array, worlds: Array, obs: Array, features: Array) -> None:
     world = worlds[index]
     rules = read_world(variants, world, obs[index])
@@ -71,8 +80,7 @@ def write_grid(index: int, variants: Array, worlds: Array, obs: Array, features:
             stop = pending_stop(rules, world, taxi, number)
             if stop != NOWHERE:
                 plane = TO_PICK_UP if is_waiting(world.passengers[number]) else TO_DROP_OFF
-                is_open = open_stop(rules, world, taxi, number) == stop
-                _mark(rules, world, taxi, planes[plane if is_open else NOT_YET], stop)
+                _mark(rules, world, taxi, planes[plane if _looks_open(rules, world, taxi, number) else NOT_YET], stop)
         for other in range(rules.num_taxis):
             if other != taxi and rules.taxis[taxi].can_see_other_taxi_info:
                 _mark(rules, world, taxi, planes[OTHER_TAXIS], world.taxis[other].cell)

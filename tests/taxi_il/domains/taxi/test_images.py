@@ -8,9 +8,9 @@ import pytest
 import torch
 from gymnasium.utils.env_checker import check_env
 
-from agents import BCAgent
+from agents import BCAgent, load_agent
 from experts import BfsAgent
-from taxi_il import InputError, eval_agent, make_batch, map_preprocess, multi_taxi_v0, single_taxi_v0
+from taxi_il import InputError, eval_agent, make_batch, map_preprocess, multi_taxi_v0, save_model, single_taxi_v0
 from taxi_il.domains.registry import load_domain
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.world.tasks import Task
@@ -137,6 +137,15 @@ def test_the_map_beyond_the_view_leaves_no_trace(features):
     assert not np.array_equal(*views(2))
 
 
+@pytest.mark.parametrize("features", ["pixels", "grid"])
+def test_an_order_does_not_tell_of_passengers_beyond_the_view(features):
+    def view(far_destination):
+        start = {"taxis": [[0, 0]], "passengers": [[5, 5], [0, 1]], "destinations": [far_destination, [4, 4]]}
+        return seen(features, start, num_passengers=2, pickup_order=[0, 1], field_of_view=1)
+
+    assert np.array_equal(view([5, 5]), view([6, 6]))
+
+
 def test_a_narrower_view_stays_narrow_in_the_fleets_grid():
     start = {"taxis": [[3, 3], [0, 0]], "passengers": [[3, 5]], "destinations": [[0, 1]]}
     planes = seen("grid", start, num_taxis=2, field_of_view=[1, 2])
@@ -189,6 +198,22 @@ def test_an_agent_plays_from_the_environments_own_observation(kind):
     assert len(eval_agent(env, agent, num_episodes=2)) == 2
     with pytest.raises(InputError, match=r"images are uint8 \[140, 226, 3\]"):
         agent(image[:50])
+
+
+def test_a_policy_keeps_its_view_in_environments_of_every_kind(tmp_path):
+    stored = save_model(BCAgent("search3").model, tmp_path, "planes")
+    plain = single_taxi_v0.gym_env(initial_seed=0, **PICKUP3)
+    cropped = single_taxi_v0.gym_env(initial_seed=0, observation_type="image", field_of_view=2, **PICKUP3)
+    agents = [load_agent(stored, env=env) for env in (plain, cropped)]
+    planes = [
+        agent.preprocess(torch.from_numpy(agent.codec.encode(env.reset()[0]))[None])
+        for agent, env in zip(agents, (plain, cropped), strict=True)
+    ]
+    assert torch.equal(*planes)
+    assert planes[0].shape[-2:] == (5, 5)
+    assert len(eval_agent(cropped, agents[1], num_episodes=1)) == 1
+    with pytest.raises(InputError, match="an image does not hold"):
+        eval_agent(cropped, load_agent(stored), num_episodes=1)
 
 
 def test_a_function_is_handed_what_the_environment_would_give():
