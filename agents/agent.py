@@ -172,7 +172,7 @@ def load_agent(
     try:
         agent.model.load_state_dict(weights)
     except RuntimeError as error:
-        if architecture.memory and domain is not trained_on and network is None:
+        if "_core." in str(error) and domain is not trained_on and network is None:
             raise InputError(
                 f"{path}: a policy with memory needs features and actions of the sizes that it was trained with, "
                 f"and {domain.name}'s differ from {trained_on.name}'s"

@@ -55,7 +55,9 @@ _FEWEST_STEPS: Settings = {"gamma": 1.0, "shape_rewards": True, "clip_reward": 6
 # A network that cannot yet find its way almost never finishes, so it needs the bonus itself to learn from.
 _FIND_THE_WAY: Settings = {"gamma": 0.95, "scale_rewards": True, "entropy_coef": 0.01}
 _ROUTES_PPO: Settings = {"shuffle_run_length": 8, "gae_lambda": 0.9, "learning_rate": 2e-3}
-_PIXELS_PPO: Settings = {"num_envs": 64, "batch_size": 128, "n_timesteps": 400_000, "eval_every": 100_000}
+_PIXELS_PPO: Settings = {"num_envs": 64, "batch_size": 256, "n_timesteps": 300_000, "eval_every": 100_000}
+# So few steps cannot repay the cost of exploring, and go to mending the loops that the clone falls into.
+_PIXELS_FINETUNING: Settings = {"logit_temperature": 1.0, "learning_rate": 1e-4, "critic_warmup": 24}
 
 _NETWORK_BY_TASK: dict[str, Settings] = {
     "pickup8": {"depth": 2},
@@ -135,7 +137,7 @@ def _for_backend(settings: Settings, backend: str) -> Settings:
 
 def _ppo_defaults(finetunes: bool, features: str) -> Settings:
     if features == "pixels":
-        return _ppo_defaults(finetunes, "grid") | _PIXELS_PPO
+        return _ppo_defaults(finetunes, "grid") | _PIXELS_PPO | (_PIXELS_FINETUNING if finetunes else {})
     if features == "routes":
         return (
             _PPO | _FEWEST_STEPS | _ROUTES_PPO | ({"critic_warmup": 8, "logit_temperature": 2.0} if finetunes else {})
