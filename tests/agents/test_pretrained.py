@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from agents import BfsAgent, FinetuneConfig, ImitationConfig, PpoConfig, load_agent
+from experts import OptimalAgent
 from taxi_il import eval_agent, random_map, single_taxi_v0
 from taxi_il.domains.registry import load_domain, named_tasks
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -17,6 +18,7 @@ from taxi_il.training.locations import pretrained_runs
 from tests.support.reference import reference_domain
 
 STARTS = Path(__file__).parents[1] / "data" / "starts"
+WITHOUT_MEMORY = STARTS.parent / "search3_without_memory.safetensors"
 LARGEST_GAPS = [
     ("pickup3", "pickup3", 0.007),
     ("pickup8", "pickup8", 0.03),
@@ -48,6 +50,23 @@ def test_a_shipped_fleet_is_near_the_bound_and_never_collides(name, largest_gap)
     episodes = evaluate(load_agent(name), domain, len(domain.starts), seed=0)
     assert (episodes.outcomes == Outcome.SOLVED).all()
     assert episodes.steps.sum() / sum(start.bound_steps for start in domain.starts) - 1 <= largest_gap
+
+
+def test_the_shipped_pixels_policy_is_near_optimal():
+    domain = load_domain("pixels3")
+    agent, optimal = (
+        evaluate(policy, domain, 2000, seed=0) for policy in (load_agent("pixels3"), OptimalAgent(domain))
+    )
+    assert (agent.outcomes == Outcome.SOLVED).mean() >= 0.99
+    assert agent.charged_steps(domain).mean() <= 1.05 * optimal.steps.mean()
+
+
+def test_the_shipped_searcher_is_quicker_than_the_same_network_without_memory():
+    domain, agents = load_domain("search3"), [load_agent("search3"), load_agent(WITHOUT_MEMORY)]
+    assert agents[0].architecture.model_copy(update={"memory": 0}) == agents[1].architecture
+    remembering, forgetful = (evaluate(agent, domain, 2000, seed=0) for agent in agents)
+    assert (remembering.outcomes == Outcome.SOLVED).mean() >= 0.95
+    assert remembering.charged_steps(domain).mean() < forgetful.charged_steps(domain).mean()
 
 
 def test_the_shipped_unlike_fleet_beats_bfs():
