@@ -10,7 +10,7 @@ from torch.nn.functional import one_hot
 
 from experts.expert import Expert
 from experts.overcooked.guide import Strategy, steps_in
-from experts.overcooked.searcher import Searcher
+from experts.overcooked.searcher import Efforts, Searcher
 from taxi_il.domains.overcooked.domain import MAX_PLANNED_COOKS, Overcooked
 from taxi_il.domains.overcooked.items import ingredients_in
 from taxi_il.domains.overcooked.observation import (
@@ -28,7 +28,10 @@ from taxi_il.hardware import CPU
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules
 
-_SHORT = {"discount": 0.88, "tick": 0.05, "foresight": 0.2, "haste": 0.05}
+_QUICK = {"discount": 0.88, "tick": 0.05, "foresight": 0.2, "haste": 0.05}, ((12, 14), (64, 32), (384, 96))
+_THOROUGH = {"discount": 0.8, "tick": 0.05, "foresight": 0.5, "haste": 0.05}, ((32, 32), (384, 96))
+"""Weights and efforts for the short search. The thorough one costs four times as much."""
+_NOTABLY_MORE = 1.15
 _LONG = [{"discount": discount, "tick": 0.03, "foresight": 1.0, "haste": 0.0} for discount in (0.7, 0.8, 0.85)]
 _LONG_WIDTH, _LONGEST_PLAN = 600, 400
 _ORDERS_TRIED = 4
@@ -51,7 +54,8 @@ class KitchenPlanner(Expert):
         if problem := kitchen.why_unplayable():
             raise InputError(problem)
         self.codec = kitchen.codec
-        self._policy = _prepared(json.dumps(kitchen.definition() | {"action_noise": 0}))
+        with CPU:
+            self._policy = _prepared(json.dumps(kitchen.definition() | {"action_noise": 0}))
 
     def best_actions(self, obs: Tensor) -> Tensor:
         rows = obs.cpu()
@@ -104,17 +108,29 @@ class _Policy(Expert):
 
 @lru_cache(maxsize=8)
 def _prepared(definition: str) -> _Policy:
-    """Tries the orders that may pay best, and then some long plans for the winner, and keeps whatever scores most."""
-    with CPU:
-        kitchen = Overcooked.from_definition("kitchen", json.loads(definition))
-        steps = steps_in(kitchen)
-        searchers = [Searcher(kitchen, steps, Strategy(recipe, **_SHORT)) for recipe in _likely_orders(kitchen)]
-        scores = {policy: policy.rehearse() for policy in (_Policy(kitchen, own) for own in searchers)}
-        short = max(scores, key=scores.__getitem__).short
-        for weights in _LONG if kitchen.has_one_start else []:
-            policy = _Policy(kitchen, short)
-            scores[policy] = policy.rehearse(Searcher(kitchen, steps, Strategy(short.strategy.recipe, **weights)))
-        return max(scores, key=scores.__getitem__)
+    """Rehearses some ways to play the kitchen, and keeps the one that scores most."""
+    kitchen = Overcooked.from_definition("kitchen", json.loads(definition))
+    steps, scores = steps_in(kitchen), {}
+
+    def try_short(recipe: int, weights: dict[str, float], efforts: Efforts) -> _Policy:
+        policy = _Policy(kitchen, Searcher(kitchen, steps, Strategy(recipe, **weights), efforts))
+        scores[policy] = policy.rehearse()
+        return policy
+
+    quick = max((try_short(recipe, *_QUICK) for recipe in _likely_orders(kitchen)), key=scores.__getitem__)
+    recipe = quick.short.strategy.recipe
+    for weights in _LONG if kitchen.has_one_start else []:
+        policy = _Policy(kitchen, quick.short)
+        scores[policy] = policy.rehearse(Searcher(kitchen, steps, Strategy(recipe, **weights)))
+    best = max(scores, key=scores.__getitem__)
+    # A long plan that does far better shows that the quick search misses something in this kitchen.
+    if scores[best] > _NOTABLY_MORE * scores[quick]:
+        thorough = try_short(recipe, *_THOROUGH)
+        if scores[thorough] > scores[best]:
+            return thorough
+        if scores[thorough] > _NOTABLY_MORE * scores[quick]:
+            best.short = thorough.short
+    return best
 
 
 def _likely_orders(kitchen: Overcooked) -> list[int]:

@@ -1,5 +1,6 @@
 """Runs the search from batches of states."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -13,16 +14,16 @@ from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.overcooked.rules import NUM_ACTIONS
 from taxi_il.hardware import CPU
 
-_EFFORTS = ((12, 14), (64, 32), (384, 96))
-"""A width and a depth. Each is tried if the plan from the one before gets nowhere."""
+Efforts = Sequence[tuple[int, int]]
+"""The widths and depths of short searches. Each is tried if the plan from the one before gets nowhere."""
 _MOST_REMEMBERED = 500_000
 
 
 class Searcher:
     """A state is a row of int32: the cooks' poses, and then the items in the places within reach."""
 
-    def __init__(self, kitchen: Overcooked, steps: Steps, strategy: Strategy) -> None:
-        self.strategy, self._cooks = strategy, kitchen.num_players
+    def __init__(self, kitchen: Overcooked, steps: Steps, strategy: Strategy, efforts: Efforts = ()) -> None:
+        self.strategy, self._efforts, self._cooks = strategy, efforts, kitchen.num_players
         self._rules, self._guide = kitchen.rules(CPU), guide_for(kitchen, steps, strategy)
         self._remembered: dict[bytes, np.ndarray] = {}
 
@@ -32,7 +33,7 @@ class Searcher:
             self._remembered.clear()
         keys = [state.tobytes() for state in states]
         new = np.array(list({key: row for row, key in enumerate(keys) if key not in self._remembered}.values()), int)
-        for width, depth in _EFFORTS:
+        for width, depth in self._efforts:
             if len(new):
                 found = self.search(torch.from_numpy(states[new]), width, depth)
                 self._remembered.update(zip((keys[row] for row in new), found.best.numpy(), strict=True))

@@ -7,7 +7,9 @@ from taxi_il.domains.taxi.world.enums import Shared
 
 
 class Event(Shared, IntEnum):
-    """Names and numbers are multi-taxi's."""
+    """Names and numbers are multi-taxi's. An event also equals its number, and as a key it is found by that alone."""
+
+    __hash__ = int.__hash__
 
     STEP = auto()
     MOVE = auto()

@@ -4,7 +4,16 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictInt, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    StrictBool,
+    StrictInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from taxi_il.domains.taxi.world.events import Event, default_rewards
 from taxi_il.domains.taxi.world.grid import MOVES, Grid
@@ -52,6 +61,12 @@ class TaxiOptions(Checked):
     @classmethod
     def _lower_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
+
+    @field_validator("field_of_view", mode="before")
+    @classmethod
+    def _negative_is_no_view(cls, view: Any, info: ValidationInfo) -> Any:
+        """Programs with symbolic observations may pass any integer. For an image, a negative one is refused."""
+        return None if type(view) is int and view < 0 and info.data.get("observation_type") == "symbolic" else view
 
     @field_validator("reward_table")
     @classmethod

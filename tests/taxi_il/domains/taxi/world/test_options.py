@@ -50,3 +50,11 @@ def test_options_round_trip_as_strict_json(keywords):
 def test_a_bad_option_is_named(keywords, message):
     with pytest.raises(InputError, match=message):
         Options.from_keywords(keywords)
+
+
+def test_a_negative_view_with_symbolic_observations_is_no_view():
+    assert Options.from_keywords({"field_of_view": -1}).taxis[0].field_of_view is None
+
+
+def test_an_event_finds_its_number_in_a_dict():
+    assert {1: "step"}[Event.STEP] == "step"
