@@ -70,7 +70,9 @@ class Cloning:
 def samples_of(agent: Agent, features: Tensor, labels: Tensor, masks: Tensor | None, alive: Tensor) -> list[Tensor]:
     """Columns for the replay buffer. A sample is one living agent, or for a shielded network one whole world."""
     if agent.shield is None:
-        return [column[alive] for column in (features, labels, masks) if column is not None]
+        columns = [column for column in (features, labels, masks) if column is not None]
+        # Where all are alive, as in most tasks, this spares a copy of the whole rollout.
+        return [column.flatten(0, alive.dim() - 1) if alive.all() else column[alive] for column in columns]
     features, labels = features.flatten(0, alive.dim() - 2), labels.flatten(0, alive.dim() - 2)
     kept = agent.shield.is_instructive(features, labels)
     kept[0] = True  # so that the buffer is never empty, even in a task that leaves no choice
@@ -164,7 +166,8 @@ class ImitationLearner(RolloutLearner):
         memories, capacity = self.rollout.memories, config.buffer_capacity // cluster.size
         self._sample_size = len(memories.sequences) * labels_in_a_step(agent) if memories else 1
         """The labels in one sample of the buffer."""
-        self.buffer = ReplayBuffer(*(-(-count // self._sample_size) for count in (capacity, batch_size)), agent.device)
+        capacity, batch_size = (-(-labels // self._sample_size) for labels in (capacity, batch_size))
+        self.buffer = ReplayBuffer(capacity, batch_size, agent.device)
         actions = self.rollout.actions
         flags = (*actions.shape, agent.shield.num_choices if agent.shield else agent.codec.action_space.size)
         self._labels_are_flags = isinstance(expert, Expert) or agent.shield is not None
