@@ -17,12 +17,16 @@ _FOR_LYING_NEARER = 0.5
 
 
 class Needs(NamedTuple):
-    """Room to work in."""
+    """What is left to do in the state that is being judged."""
 
     count: Array
     """[pots, kinds]: how many a pot needs for its next soup, besides those that are already on their way."""
     readiness: Array
     """[pots, kinds]: `discount ** steps` until the pot can take one."""
+    collecting: Array
+    """[2]: for each empty hand, the most credit that it could get by going for an item on a counter."""
+    collected: Array
+    """[2]: that counter."""
 
 
 @compiled
@@ -37,43 +41,41 @@ def promise(rules: Rules, guide: Guide, poses: Array, items: Array, needs: Needs
         elif held != NOTHING:
             pot, credit = _best_pot(guide, held, poses[cook], needs)
             total += credit if pot >= 0 else -_CLUTTER
-
-    # Each empty hand is credited with its best errand. For collecting from counters, that is found on the way.
-    first_is_free, second_is_free = items[0] == NOTHING, rules.num_players > 1 and items[1] == NOTHING
-    first_best, second_best, first_counter, second_counter = 0.0, 0.0, -1, -2
+    needs.collecting[:], needs.collected[:] = 0.0, -1
     for counter in range(rules.first_counter, len(items)):
-        item = items[counter]
-        if item == NOTHING:
-            continue
-        lying = 4 * rules.num_cells + rules.cell_of[counter]
-        nearness, readiness, stock = 0.0, 1.0, -_CLUTTER
-        if item < SOUP:
-            pot, credit = _best_pot(guide, item, lying, needs)
-            if pot >= 0:
-                nearness, readiness = guide.to_pot[pot, lying], needs.readiness[pot, item]
-                stock += _FOR_LYING_NEARER * max(credit - _credit(guide.from_supply[pot, item], readiness), 0)
-        elif guide.worth[recipe_of(item)] > 0:
-            nearness = guide.to_hatch[lying]
-            stock += _FOR_LYING_NEARER * nearness
-            total += guide.worth[recipe_of(item)] - 1
-        total += stock
-        # `lying` counts the step of picking it up, and so does `to_place`.
-        nearness /= guide.waiting[1]
-        if first_is_free and nearness:
-            gain = _collecting(nearness * guide.to_place[counter, poses[0]], readiness, stock)
-            if gain > first_best:
-                first_best, first_counter = gain, counter
-        if second_is_free and nearness:
-            gain = _collecting(nearness * guide.to_place[counter, poses[1]], readiness, stock)
-            if gain > second_best:
-                second_best, second_counter = gain, counter
-    if first_counter == second_counter:
-        first_best, second_best = (first_best, 0.0) if first_best >= second_best else (0.0, second_best)
-    if first_is_free:
-        total += _best_errand(rules, guide, poses[0], needs, first_best)
-    if second_is_free:
-        total += _best_errand(rules, guide, poses[1], needs, second_best)
+        if items[counter] != NOTHING:
+            soup_worth, stock = _judge_counter(rules, guide, poses, items, counter, needs)
+            total = total + soup_worth + stock
+    if needs.collected[0] == needs.collected[1]:  # one item is one errand, and the nearer cook's
+        needs.collecting[int(needs.collecting[0] >= needs.collecting[1])] = 0.0
+    for cook in range(rules.num_players):
+        if items[cook] == NOTHING:
+            total += _best_errand(rules, guide, poses[cook], needs, needs.collecting[cook])
     return total
+
+
+@compiled
+def _judge_counter(
+    rules: Rules, guide: Guide, poses: Array, items: Array, counter: int, needs: Needs
+) -> tuple[float, float]:
+    """Returns the worth of any soup there, and the credit for where its item lies. Notes who could collect it."""
+    item, lying = items[counter], 4 * rules.num_cells + rules.cell_of[counter]
+    soup_worth, nearness, readiness, stock = 0.0, 0.0, 1.0, -_CLUTTER
+    if item < SOUP:
+        pot, credit = _best_pot(guide, item, lying, needs)
+        if pot >= 0:
+            nearness, readiness = guide.to_pot[pot, lying], needs.readiness[pot, item]
+            stock += _FOR_LYING_NEARER * max(credit - _credit(guide.from_supply[pot, item], readiness), 0)
+    elif guide.worth[recipe_of(item)] > 0:
+        soup_worth, nearness = guide.worth[recipe_of(item)] - 1, guide.to_hatch[lying]
+        stock += _FOR_LYING_NEARER * nearness
+    nearness /= guide.waiting[1]  # `to_place` counts the step of picking it up again
+    for cook in range(rules.num_players):
+        if items[cook] == NOTHING and nearness:
+            gain = _collecting(nearness * guide.to_place[counter, poses[cook]], readiness, stock)
+            if gain > needs.collecting[cook]:
+                needs.collecting[cook], needs.collected[cook] = gain, counter
+    return soup_worth, stock
 
 
 @compiled

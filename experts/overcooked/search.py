@@ -68,7 +68,7 @@ def _search(index: int, variants: Array, guide: Guide, width: int, is_ending: bo
     rules, entries, depth = variants[0], states.shape[1], out.plan.shape[1]
     beam, children = _make_nodes(width, entries), _make_nodes(width * _JOINT_ACTIONS + 1, entries)
     pots = rules.first_counter - rules.num_players
-    needs = Needs(np.zeros((pots, SOUP), np.int64), np.zeros((pots, SOUP)))
+    needs = Needs(np.zeros((pots, SOUP), np.int64), np.zeros((pots, SOUP)), np.zeros(2), np.zeros(2, np.int64))
     table = np.empty(1 << int(np.log2(width * _JOINT_ACTIONS) + 2), np.int32)
     room, ranks = _Room(table, needs, np.zeros(2, np.int64), np.zeros((2, 2))), np.empty(len(children.score))
     origins, size = np.empty((depth, width), np.int32), 1
