@@ -166,7 +166,7 @@ def test_cuda_without_a_gpu_is_refused(tmp_path, monkeypatch):
         ("horizon", 1.5),
         ("width", 0),
         ("seeds", (-1,)),
-        ("features", "pixels"),
+        ("features", "voxels"),
         ("horizn", 8),
     ],
 )
