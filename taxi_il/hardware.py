@@ -21,17 +21,22 @@ def resolve_device(device: str | torch.device) -> torch.device:
         raise unknown("device", name, ["auto", "cpu", "cuda"])
     if not torch.cuda.is_available():
         raise InputError(f"device is {name}, but PyTorch {torch.__version__} finds no CUDA GPU; use cpu or auto")
-    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK") or torch.cuda.current_device())
+    named = name.partition(":")[2]
+    index = int(named or os.environ.get("LOCAL_RANK") or torch.cuda.current_device())
     if index >= torch.cuda.device_count():
         raise InputError(f"this process needs GPU {index}, but there are {torch.cuda.device_count()}")
-    torch.cuda.set_device(index)
+    if not named:
+        # NCCL and CUDA graphs work on the current GPU. Naming another must not move them, or a later plain `cuda`.
+        torch.cuda.set_device(index)
     return torch.device("cuda", index)
 
 
 def check_memory(needed: int, device: torch.device, what: str, settings: str) -> None:
     """Refuse at once what the system would otherwise kill later."""
     if device.type == "cuda":
-        free = torch.cuda.mem_get_info(device)[0]
+        # The driver counts as used what torch has freed and keeps for its next tensors.
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + reusable
     else:  # the processes that torchrun started on this machine each want as much
         free = psutil.virtual_memory().available // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     if needed > free:

@@ -83,7 +83,8 @@ class Kernel:
         if key not in self._loops:
             self._loops[key] = self._compile(device, frozen, arguments, key)
         if device.type == "cuda":
-            return partial(_launch, self._loops[key], count, _convert(arguments, _device_array))
+            with torch.cuda.device(device):  # Numba takes an array to lie on the current GPU
+                return partial(_launch, self._loops[key], device, count, _convert(arguments, _device_array))
         arrays = host_arrays(arguments)
         if count < 2 * WORLDS_PER_THREAD:
             return partial(self._loops[key], 0, count, arrays)
@@ -128,16 +129,18 @@ def split_constant(arguments: tuple[Any, ...]) -> tuple[tuple[np.ndarray, ...], 
     return (first.records.numpy(),), tuple(others)
 
 
-def _launch(loop: Any, count: int, arrays: tuple[Any, ...]) -> None:
+def _launch(loop: Any, device: torch.device, count: int, arrays: tuple[Any, ...]) -> None:
     from numba import cuda
 
-    # On any other stream the kernel would race with the torch operations around it.
-    stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
-    loop[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK, stream](count, arrays)
+    # Numba launches on the current GPU, wherever the arrays lie.
+    with torch.cuda.device(device):
+        # On any other stream the kernel would race with the torch operations around it.
+        stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+        loop[-(-count // _THREADS_PER_BLOCK), _THREADS_PER_BLOCK, stream](count, arrays)
 
 
 def has_cuda_kernels() -> bool:
-    """Whether the `cuda` extra is installed."""
+    """Whether one of the `cuda` extras is installed."""
     return find_spec("numba_cuda") is not None
 
 

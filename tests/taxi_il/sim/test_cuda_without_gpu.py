@@ -3,18 +3,22 @@
 import os
 import subprocess
 import sys
+from configparser import ConfigParser
+from importlib.metadata import requires
 from pathlib import Path
 from types import SimpleNamespace
 
 import numba
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 from taxi_il import make_batch
 from taxi_il.errors import InputError
 from taxi_il.sim import kernels
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
+from tests.support.fake_gpus import two_gpus
 from tests.support.kernel_tour import contract_domains, has_device_expert, tour, tour_of_a_view
 
 CPU, DOMAINS = torch.device("cpu"), contract_domains()
@@ -110,3 +114,42 @@ def test_kernels_stay_on_the_cpu_without_the_extra(monkeypatch):
     assert kernels.kernel_device(gpu) == CPU
     monkeypatch.setattr(kernels, "has_cuda_kernels", lambda: True)
     assert kernels.kernel_device(gpu) == gpu
+
+
+@needs_extra
+def test_a_kernel_runs_on_the_gpu_of_its_tensors_and_not_on_the_current_one(monkeypatch):
+    from numba import cuda
+
+    gpus, seen = two_gpus(monkeypatch), {}
+
+    class Loop:
+        def __getitem__(self, launch):
+            return lambda count, arrays: seen.update(launch=gpus.current, stream=launch[-1])
+
+    monkeypatch.setattr(kernels.Kernel, "_compile", lambda *_: Loop())
+    monkeypatch.setattr(cuda, "as_cuda_array", lambda tensor, sync: seen.update(array=gpus.current))
+    monkeypatch.setattr(cuda, "external_stream", lambda pointer: pointer)
+    kernels.Kernel(print)(torch.device("cuda", 1), 4, torch.zeros(4))
+    assert seen == {"array": 1, "launch": 1, "stream": "a stream of GPU 1"}
+    assert gpus.current == 0
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    ("extra", "pinned_by_torch"),
+    [
+        ("cuda12", {"cuda-toolkit": "12.6.3", "cuda-bindings": "12.9.4"}),
+        ("cuda12", {"cuda-toolkit": "12.8.1", "cuda-bindings": "12.9.4"}),
+        ("cuda13", {"cuda-toolkit": "13.0.2", "cuda-bindings": "13.0.3"}),
+        ("cuda", {"cuda-toolkit": "13.0.2", "cuda-bindings": "13.0.3"}),
+    ],
+)
+def test_an_extra_brings_a_toolkit_that_its_build_of_torch_allows(extra, pinned_by_torch):
+    setup = ConfigParser()
+    setup.read(Path(__file__).parents[3] / "setup.cfg")
+    ours = map(Requirement, setup["options.extras_require"][extra].strip().splitlines())
+    (flavour,) = next(need.extras for need in ours if need.name == "numba-cuda")
+    theirs = map(Requirement, requires("numba-cuda"))
+    needs = [need for need in theirs if not need.marker or need.marker.evaluate({"extra": flavour})]
+    for package, version in pinned_by_torch.items():
+        assert {version in need.specifier for need in needs if need.name == package} == {True}
