@@ -1,22 +1,20 @@
-"""The CUDA path on real hardware."""
+"""The CUDA path on real hardware. `make gpu-check` runs these, and itself holds full training runs to their results."""
 
 import logging
-from pathlib import Path
+from functools import partial
+from itertools import product
 
 import pytest
 import torch
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
-from agents.experiment import plan_experiments
-from agents.lineup import line_up
-from agents.training import build_learner
 from taxi_il import make_batch
-from taxi_il.evaluation.config import PlayConfig
 from taxi_il.sim import kernels
 from taxi_il.sim.simulator import SPECIALISE_FROM
-from taxi_il.training.cluster import Cluster
+from taxi_il.training.locations import seed_runs
 from taxi_il.training.run_folder import read_metrics
 from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, tour_of_a_view
+from tests.support.learners import learner_for, weight_change
 
 pytestmark = [
     pytest.mark.gpu,
@@ -26,6 +24,7 @@ pytestmark = [
 ]
 CPU, GPU = torch.device("cpu"), torch.device("cuda", 0)
 SMALL = {"num_envs": 64, "horizon": 8, "batch_size": 128, "eval_episodes": 16}
+TRAINERS = {"dagger": partial(ImitationConfig, dagger=True, **SMALL), "ppo": partial(PpoConfig, **SMALL)}
 
 
 @pytest.mark.parametrize("path", TRACES, ids=lambda path: path.name)
@@ -54,17 +53,26 @@ def test_a_step_waits_for_torchs_current_stream():
     assert torch.equal(obs, reference.step(torch.full((512, 1), 2)).obs)
 
 
-def learner_for(config):
-    return build_learner(plan_experiments(config)[0], GPU, Cluster())
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_batches_on_two_gpus_play_side_by_side():
+    batches = [make_batch("pickup3", 64, device) for device in ("cpu", "cuda:0", "cuda:1")]
+    for batch in batches:
+        batch.reset()
+    expected, *others = (batch.step(torch.full((64, 1), 2)).obs for batch in batches)
+    assert [obs.device.index for obs in others] == [0, 1]
+    assert all(torch.equal(obs.cpu(), expected) for obs in others)
 
 
 @pytest.mark.parametrize("memory", [0, 16])
-@pytest.mark.parametrize("task", ["pickup3", "fleet2", "hanabi"])
-@pytest.mark.parametrize(("kind", "settings"), [(ImitationConfig, {"dagger": True}), (PpoConfig, {})])
-def test_a_rollout_never_waits_for_the_gpu(kind, settings, task, memory, tmp_path):
-    if (kind, task) == (ImitationConfig, "fleet2"):
-        settings = settings | {"expert": "bfs"}  # the planner searches on the CPU
-    learner = learner_for(kind(task=task, out=tmp_path, cuda_graphs=False, memory=memory, **SMALL, **settings))
+@pytest.mark.parametrize(
+    ("trainer", "task"),
+    # A kitchen's only expert plans on the CPU.
+    [*product(TRAINERS, ["pickup3", "fleet2", "pixels3", "search3", "hanabi"]), ("ppo", "cramped_room")],
+)
+def test_a_rollout_never_waits_for_the_gpu(trainer, task, memory, tmp_path):
+    # A fleet's usual expert does too.
+    expert = {"expert": "bfs"} if (trainer, task) == ("dagger", "fleet2") else {}
+    learner = learner_for(TRAINERS[trainer](task=task, out=tmp_path, cuda_graphs=False, memory=memory, **expert), GPU)
     learner.collect()
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -76,17 +84,29 @@ def test_a_rollout_never_waits_for_the_gpu(kind, settings, task, memory, tmp_pat
 
 
 @pytest.mark.parametrize("memory", [0, 16])
-def test_graphs_learn_what_eager_code_learns(memory, tmp_path):
-    def weights(cuda_graphs):
-        learner = learner_for(PpoConfig(task="deliver3", out=tmp_path, cuda_graphs=cuda_graphs, memory=memory, **SMALL))
-        before = torch.nn.utils.parameters_to_vector(learner.model.parameters()).clone()
-        for iteration in range(5):
-            torch.manual_seed(iteration)
-            learner.iterate(iteration, 5)
-        return torch.nn.utils.parameters_to_vector(learner.model.parameters()) - before
-
-    graphed, eager = weights(True), weights(False)
+@pytest.mark.parametrize(
+    ("trainer", "task"), [("dagger", "deliver3"), ("ppo", "deliver3"), ("ppo", "pixels3"), ("ppo", "cramped_room")]
+)
+def test_graphs_learn_what_eager_code_learns(trainer, task, memory, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "deterministic", True)  # or two eager runs of a CNN would differ too
+    config = TRAINERS[trainer](task=task, out=tmp_path, memory=memory)
+    graphed, eager = (weight_change(learner_for(config.changed(cuda_graphs=on), GPU)) for on in (True, False))
     assert (graphed - eager).norm() < 0.05 * eager.norm()
+
+
+def test_one_seed_after_another_captures_its_graphs(tmp_path):
+    train(TRAINERS["ppo"](out=tmp_path, device="cuda", cuda_graphs=True, seeds=(0, 1), n_timesteps=2048))
+    assert [read_metrics(run)[-1]["steps"] for run in seed_runs(tmp_path)] == [2048, 2048]
+
+
+@pytest.mark.parametrize(("task", "memory"), [("cramped_room", 0), ("pixels3", 0), ("search3", 16)])
+def test_a_clone_from_the_gpu_is_fine_tuned_there_and_carries_on_on_the_cpu(task, memory, tmp_path):
+    on_gpu = {"device": "cuda", "cuda_graphs": True, "n_timesteps": 2048}
+    clone = train(TRAINERS["dagger"](task=task, memory=memory, out=tmp_path / "clone", **on_gpu))
+    tuned = train(FinetuneConfig(init=clone, out=tmp_path / "tuned", **SMALL, **on_gpu))
+    train(FinetuneConfig(out=tuned, device="cpu", n_timesteps=2560, resume=True))
+    assert [row["steps"] for row in read_metrics(tuned)] == list(range(0, 2561, 512))
+    assert load_agent(tuned).architecture.memory == memory
 
 
 @pytest.mark.parametrize("devices", [("cuda", "cpu"), ("cpu", "cuda")])
@@ -108,13 +128,3 @@ def test_without_the_extra_the_gpu_learns_over_the_cpu_simulator(monkeypatch, ca
 def test_an_outside_environment_trains_on_the_gpu(tmp_path):
     train(PpoConfig(env_id="CartPole-v1", out=tmp_path, device="cuda", n_timesteps=20_000))
     assert read_metrics(tmp_path)[-1]["eval_return"] > 100
-
-
-def test_the_pickup3_result(tmp_path):
-    clone = train(ImitationConfig(dagger=True, out=tmp_path / "dagger", device="cuda"))
-    tuned = train(FinetuneConfig(init=clone, out=tmp_path / "tuned", device="cuda"))
-    scores = line_up(PlayConfig(policies=(str(tuned),), device="cuda")).compare(10_000).scores()
-    teacher, agent = scores
-    assert Path(agent.name) == tuned
-    assert agent.solved.value >= 0.999
-    assert agent.gap.value <= teacher.gap.value / 2

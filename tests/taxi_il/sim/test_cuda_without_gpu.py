@@ -12,6 +12,7 @@ import numba
 import pytest
 import torch
 from packaging.requirements import Requirement
+from torch.autograd.graph import get_gradient_edge
 
 from taxi_il import make_batch
 from taxi_il.errors import InputError
@@ -20,6 +21,8 @@ from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
 from tests.support.fake_gpus import two_gpus
 from tests.support.kernel_tour import contract_domains, has_device_expert, tour, tour_of_a_view
+from tests.support.learners import learner_for, weight_change
+from tests.support.runs import tiny
 
 CPU, DOMAINS = torch.device("cpu"), contract_domains()
 needs_extra = pytest.mark.skipif(not kernels.has_cuda_kernels(), reason="the cuda extra is not installed")
@@ -153,3 +156,20 @@ def test_an_extra_brings_a_toolkit_that_its_build_of_torch_allows(extra, pinned_
     needs = [need for need in theirs if not need.marker or need.marker.evaluate({"extra": flavour})]
     for package, version in pinned_by_torch.items():
         assert {version in need.specifier for need in needs if need.name == package} == {True}
+
+
+@pytest.mark.parametrize("trainer", ["dagger", "ppo"])
+def test_no_autograd_graph_is_alive_when_an_iteration_might_capture(trainer, tmp_path):
+    learner, held = learner_for(tiny(trainer, out=tmp_path), CPU), []
+    iterate = learner.iterate
+
+    def look_then_iterate(*arguments):
+        for parameter in learner.model.parameters():
+            # A parameter's node is made anew at each look, unless a graph holds on to it.
+            get_gradient_edge(parameter).node.metadata["seen"] = True
+            held.append("seen" in get_gradient_edge(parameter).node.metadata)
+        iterate(*arguments)
+
+    learner.iterate = look_then_iterate
+    assert weight_change(learner).any()
+    assert set(held) == {False}
