@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint gpu-check
 
 setup: $(INSTALLED)
 
@@ -24,3 +24,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# A GPU machine may have no network, so this installs nothing. With -m, the packages are those of this checkout.
+gpu-check:
+	$(firstword $(wildcard $(BIN)/python) $(shell command -v python) $(PYTHON)) -m benchmarks.gpu_check $(if $(OUT),--out "$(OUT)") $(FLAGS)

@@ -19,7 +19,7 @@ from taxi_il.domains.registry import load_domain
 from taxi_il.envs.workloads import random_play
 from taxi_il.errors import InputError
 from taxi_il.evaluation.benchmark_config import BenchmarkConfig
-from taxi_il.hardware import resolve_device
+from taxi_il.hardware import CPU, resolve_device
 from taxi_il.policy import RandomPolicy
 from taxi_il.reports.speed import Speeds, SpeedTable
 from taxi_il.training.cluster import Cluster
@@ -54,7 +54,7 @@ class Stopwatch:
         for _ in range(calls):
             work()
         if self._device.type == "cuda":
-            torch.cuda.synchronize()
+            torch.cuda.synchronize(self._device)
         return time.perf_counter() - began
 
 
@@ -73,8 +73,7 @@ def benchmark(config: BenchmarkConfig) -> SpeedTable:
             return ours
         return stopwatch.rate(*peer.workload(num_envs)) if theirs and peer.is_batched else theirs
 
-    row_bytes = 2 * domain.observed_batch(1, device, config.seed).latest.obs.nbytes
-    most_worlds = math.inf if "num_envs" in config.model_fields_set else _MOST_BYTES / row_bytes
+    most_worlds = math.inf if "num_envs" in config.model_fields_set else worlds_within(domain, _MOST_BYTES)
     rows = [
         Speeds(num_envs, *_rates(domain, num_envs, config, device, stopwatch), reference(num_envs))
         for num_envs in config.num_envs
@@ -87,12 +86,17 @@ def benchmark(config: BenchmarkConfig) -> SpeedTable:
     return SpeedTable(domain.name, hardware, peer.name if peer else None, theirs, ours, rows, setup_seconds)
 
 
+def worlds_within(domain: Domain, num_bytes: int) -> int:
+    """How many worlds' observations, the latest and the final ones, fit in so much memory."""
+    return num_bytes // (2 * domain.observed_batch(1, CPU, seed=0).latest.obs.nbytes)
+
+
 def _rates(
     domain: Domain, num_envs: int, config: BenchmarkConfig, device: torch.device, stopwatch: Stopwatch
 ) -> tuple[float, float | None, float | None, float | None]:
     """Of the simulator, the expert, DAgger and PPO."""
     batch = domain.observed_batch(num_envs, device, config.seed)
-    simulator, labelling = stopwatch.rate(*_random_steps(batch, domain, config.seed)), None
+    simulator, labelling = stopwatch.rate(*random_steps(batch, domain, config.seed)), None
     if domain.baseline:
         expert = domain.expert(domain.baseline, device)
         labelling = stopwatch.rate(lambda: expert.best_actions(expert.view(batch.latest)), num_envs)
@@ -108,7 +112,7 @@ def _rates(
     return simulator, labelling, dagger, learning(PpoConfig(**shared))
 
 
-def _random_steps(batch: BatchEnv, domain: Domain, seed: int) -> Workload:
+def random_steps(batch: BatchEnv, domain: Domain, seed: int) -> Workload:
     """Random legal actions, drawn beforehand."""
     batch.reset()
     policy, bank = RandomPolicy(domain.codec, seed), []

@@ -2,25 +2,27 @@
 
 import torch
 
+from taxi_il.batch import BatchEnv
 from taxi_il.errors import InputError
 from taxi_il.policy import RandomPolicy
-from taxi_il.sim.simulator import BatchSimulator
-
-_STEPS = 16
 
 
-def check_against_cpu(on_gpu: BatchSimulator, on_cpu: BatchSimulator) -> None:
-    """Play a few random steps in two batches of one seed, and stop at any difference."""
+def check_against_cpu(on_gpu: BatchEnv, on_cpu: BatchEnv, steps: int = 16) -> None:
+    """Play random steps in two batches of one seed, and stop at any difference."""
     on_gpu.reset()
     on_cpu.reset()
     policy = RandomPolicy(on_cpu.codec)
-    for step in range(_STEPS):
+    for step in range(steps):
         actions = policy.act(on_cpu.latest.obs)
         expected = on_cpu.step(actions)
         for name, tensor in on_gpu.step(actions)._asdict().items():
-            # A GPU rounds sines and fused products differently.
-            if not torch.allclose(tensor.cpu().double(), getattr(expected, name).double(), rtol=0, atol=1e-4):
+            if not _agree(tensor.cpu(), getattr(expected, name)):
                 raise InputError(
                     f"the CUDA simulator's {name} differs from the CPU's at step {step}; "
                     "use --device cpu, and please report this with your GPU, driver and numba-cuda versions"
                 )
+
+
+def _agree(one: torch.Tensor, other: torch.Tensor) -> bool:
+    # A GPU rounds sines and fused products differently.
+    return torch.allclose(one, other, rtol=0, atol=1e-4) if one.is_floating_point() else torch.equal(one, other)

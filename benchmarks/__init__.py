@@ -1,0 +1,1 @@
+"""Measurements. This file keeps an installed package of the same name from hiding them."""

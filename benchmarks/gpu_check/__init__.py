@@ -1,0 +1,1 @@
+"""`make gpu-check`: tests, times and trains on a GPU, within a fixed time."""
