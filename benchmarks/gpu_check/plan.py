@@ -71,8 +71,8 @@ def stages(effort: Effort, runs: Path, processes: int | None) -> list[Stage]:
         return partial(steps.train_and_score, task, device, *arguments)
 
     def trainers(**mode: Any) -> Step:
-        sizes = {"num_envs": effort.training_worlds, "seconds": effort.seconds_for_a_rate}
-        return partial(steps.time_trainers, BenchmarkConfig(device=device, **sizes, **mode))
+        worlds, seconds = effort.training_worlds, effort.seconds_for_a_rate
+        return partial(steps.time_trainers, BenchmarkConfig(device=device, num_envs=worlds, seconds=seconds, **mode))
 
     checks: dict[str, Step] = {"machine": partial(steps.describe_machine, device)}
     for task in SIMULATED:

@@ -77,7 +77,8 @@ def run_tests(path: Path, device: Device, workers: int, record: Record) -> None:
 def compare_with_cpu(task: str, device: Device, sizes: Sequence[int], steps: int, record: Record) -> None:
     domain, found = load_domain(task), _simulating(device)
     for num_envs in _capped(sizes, worlds_within(domain, _CHECKED_BYTES)):
-        check_against_cpu(*(domain.observed_batch(num_envs, where, seed=1) for where in (found, CPU)), steps)
+        on_device, on_cpu = (domain.observed_batch(num_envs, where, seed=1) for where in (found, CPU))
+        check_against_cpu(on_device, on_cpu, steps)
         record({"num_envs": num_envs, "matching_steps": steps})
 
 
