@@ -78,7 +78,7 @@ def compare_with_cpu(task: str, device: Device, sizes: Sequence[int], steps: int
     domain, found = load_domain(task), _simulating(device)
     for num_envs in _capped(sizes, worlds_within(domain, _CHECKED_BYTES)):
         on_device, on_cpu = (domain.observed_batch(num_envs, where, seed=1) for where in (found, CPU))
-        check_against_cpu(on_device, on_cpu, steps)
+        check_against_cpu(on_device, on_cpu, domain.codec, steps)
         record({"num_envs": num_envs, "matching_steps": steps})
 
 

@@ -45,6 +45,6 @@ class SimulatedDomain(Domain):
         """Where to simulate for a learner on `device`. A GPU first shows that this kernel plays as the CPU's."""
         device, worlds = kernel_device(device), SPECIALISE_FROM if num_envs >= SPECIALISE_FROM else _CHECKED_WORLDS
         if device.type == "cuda" and (device, worlds) not in self._checked:
-            check_against_cpu(self.simulator(worlds, device), self.simulator(worlds, CPU))
+            check_against_cpu(self.simulator(worlds, device), self.simulator(worlds, CPU), self.codec)
             self._checked.add((device, worlds))
         return device

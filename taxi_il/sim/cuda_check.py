@@ -3,15 +3,16 @@
 import torch
 
 from taxi_il.batch import BatchEnv
+from taxi_il.codec import Codec
 from taxi_il.errors import InputError
 from taxi_il.policy import RandomPolicy
 
 
-def check_against_cpu(on_gpu: BatchEnv, on_cpu: BatchEnv, steps: int = 16) -> None:
+def check_against_cpu(on_gpu: BatchEnv, on_cpu: BatchEnv, codec: Codec, steps: int = 16) -> None:
     """Play random steps in two batches of one seed, and stop at any difference."""
     on_gpu.reset()
     on_cpu.reset()
-    policy = RandomPolicy(on_cpu.codec)
+    policy = RandomPolicy(codec)
     for step in range(steps):
         actions = policy.act(on_cpu.latest.obs)
         expected = on_cpu.step(actions)

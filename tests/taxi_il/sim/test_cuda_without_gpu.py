@@ -106,9 +106,10 @@ def test_the_start_up_check_stops_at_a_mismatch():
     def batch(task):
         return make_batch(task, num_envs=64)
 
-    check_against_cpu(batch("windy3"), batch("windy3"))
+    codec = batch("windy3").codec
+    check_against_cpu(batch("windy3"), batch("windy3"), codec)
     with pytest.raises(InputError, match="obs differs from the CPU's"):
-        check_against_cpu(batch("windy3"), batch("pickup3"))
+        check_against_cpu(batch("windy3"), batch("pickup3"), codec)
 
 
 def test_kernels_stay_on_the_cpu_without_the_extra(monkeypatch):
