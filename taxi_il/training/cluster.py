@@ -1,6 +1,7 @@
 """The processes of one run: one, or those that torchrun started."""
 
 import atexit
+import copy
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,10 +51,10 @@ class Cluster:
         return tensor if self.size == 1 else self.sum(tensor).div_(self.size)
 
     def gather(self, value: Any) -> list[Any]:
-        """Every process's value, on every process."""
+        """Every process's value, on every process. Among several, tensors arrive on the CPU."""
         values = [value] * self.size
         if self.size > 1:
-            dist.all_gather_object(values, value)
+            dist.all_gather_object(values, _for_sending(value))
         return values
 
     def on_leader(self, work: Callable[[], Result]) -> Result:
@@ -68,3 +69,14 @@ class Cluster:
         if isinstance(outcome, InputError):
             raise outcome
         return outcome
+
+
+def _for_sending(value: Any) -> Any:
+    """Pickled as it is, a tensor would open its GPU in every process, and a view would bring all that it is part of."""
+    if isinstance(value, Tensor):
+        return value.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
+    if isinstance(value, dict):
+        sent = copy.copy(value)  # a module's state keeps its versions in an attribute
+        sent.update({key: _for_sending(item) for key, item in value.items()})
+        return sent
+    return value

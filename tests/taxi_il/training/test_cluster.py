@@ -1,4 +1,5 @@
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -74,3 +75,29 @@ def test_two_ranks_learn_the_task(home):
 def test_an_uneven_share_names_the_setting():
     with pytest.raises(InputError, match="num_envs is 5, which 2 processes"):
         Cluster(0, 2).share(5, "num_envs")
+
+
+class Elsewhere(torch.Tensor):
+    """Stands in for a tensor on a GPU, which must be moved before it is sent."""
+
+    def to(self, device, **options):
+        return self.as_subclass(torch.Tensor).to(device, **options)
+
+    def __reduce_ex__(self, protocol):
+        raise AssertionError("this would open the sender's GPU in every process")
+
+
+def test_tensors_are_gathered_from_the_cpu_and_without_the_rest_of_their_storage(monkeypatch):
+    sizes = []
+
+    def all_gather_object(values, value):
+        sizes.append(len(pickle.dumps(value)))
+        values[:] = [pickle.loads(pickle.dumps(value)) for _ in values]
+
+    monkeypatch.setattr(torch.distributed, "all_gather_object", all_gather_object)
+    view, far = torch.arange(100_000)[5:8], torch.ones(2).as_subclass(Elsewhere)
+    state = {"buffer": {"view": view, "far": far, "size": 3}}
+    received = Cluster(0, 2).gather(state)[1]["buffer"]
+    assert (received["view"].tolist(), received["far"].tolist(), received["size"]) == ([5, 6, 7], [1, 1], 3)
+    assert sizes[0] < 2000
+    assert state["buffer"]["view"] is view
