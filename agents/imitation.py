@@ -11,6 +11,7 @@ from agents.config import ImitationConfig
 from agents.learner import RolloutLearner, torch_compiled
 from agents.model import Architecture
 from agents.optimizer import Optimizer, descend
+from agents.weak_binding import weakly
 from buffers.memories import History
 from buffers.replay import ReplayBuffer, to_tensor
 from experts.expert import Expert
@@ -42,7 +43,7 @@ class Cloning:
         self._least_log_prob = getattr(agent.model.actor, "least_log_prob", -torch.inf)
         self.optimizer = Optimizer(agent.model.policy_parameters(), learning_rate, clip_grad_norm, cluster)
         self._compiled_loss = torch_compiled(self._sequence_loss if agent.architecture.memory else self._loss, compiles)
-        self.step = graphed(self._step, graphs)
+        self.step = graphed(weakly(self._step), graphs)
 
     def _loss(self, features: Tensor, labels: Tensor, masks: Tensor | None = None) -> Tensor:
         """A label may flag several actions. Any of them will do, so the network is not made to learn a tie-break."""

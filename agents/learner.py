@@ -9,6 +9,7 @@ from torch import Tensor
 
 from agents.agent import Agent
 from agents.optimizer import Optimizer
+from agents.weak_binding import WeaklyBound, weakly
 from buffers.rollout import Rollout
 from taxi_il.batch import BatchEnv
 from taxi_il.training.cluster import Cluster
@@ -16,8 +17,9 @@ from taxi_il.training.config import TrainingConfig
 from taxi_il.training.cuda_graphs import graphed
 
 
-def torch_compiled(function: Callable[..., Any], enabled: bool) -> Callable[..., Any]:
-    return torch.compile(function, dynamic=False) if enabled else function
+def torch_compiled(method: Any, enabled: bool) -> Callable[..., Any]:
+    """For the method's own object to keep."""
+    return WeaklyBound(torch.compile(method.__func__, dynamic=False), method.__self__) if enabled else weakly(method)
 
 
 class RolloutLearner(ABC):
@@ -31,7 +33,7 @@ class RolloutLearner(ABC):
         masked = agent.masks(env.latest.obs) is not None
         self.rollout = Rollout(config, env.latest, agent.preprocess, agent.domain, masked, agent.device)
         uses_graphs = config.cuda_graphs and agent.device.type == "cuda"
-        self.collect = graphed(self._collect, uses_graphs and env.latest.obs.is_cuda and not plans_on_host)
+        self.collect = graphed(weakly(self._collect), uses_graphs and env.latest.obs.is_cuda and not plans_on_host)
         # Gradients are averaged across processes inside the update, which is kept out of graphs.
         self.graphs_updates = uses_graphs and cluster.size == 1
         env.reset()

@@ -1,6 +1,7 @@
 """Proximal policy optimisation (Schulman et al., 2017). docs/ppo.md explains each departure from the paper."""
 
 import copy
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from agents.agent import Agent
 from agents.config import FinetuneConfig, PpoConfig
 from agents.learner import RolloutLearner, torch_compiled
 from agents.optimizer import Optimizer, descend
+from agents.weak_binding import weakly
 from buffers.memories import History
 from taxi_il.batch import BatchEnv
 from taxi_il.training.cluster import Cluster
@@ -40,8 +42,8 @@ class PpoLearner(RolloutLearner):
         self.advantages, self.values, self.returns = (torch.zeros_like(self.rollout.rewards) for _ in range(3))
         self._sample = torch_compiled(self._sample_actions, config.compile)
         self._losses = torch_compiled(self.losses, config.compile)
-        self._update_critic = graphed(lambda picks: self._update(picks, trains_policy=False), self.graphs_updates)
-        self._update_both = graphed(lambda picks: self._update(picks, trains_policy=True), self.graphs_updates)
+        self._update_critic = graphed(partial(weakly(self._update), trains_policy=False), self.graphs_updates)
+        self._update_both = graphed(partial(weakly(self._update), trains_policy=True), self.graphs_updates)
 
     def choose_actions(self, time: int, features: Tensor, masks: Tensor | None) -> Tensor:
         actions, self.rollout.log_probs[time], memory = self._sample(features, masks, self.rollout.history_at(time))

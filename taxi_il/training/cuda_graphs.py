@@ -1,5 +1,6 @@
 """Replays a function's GPU work as a CUDA graph, which saves launching its kernels one by one from Python."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -33,6 +34,8 @@ class Graphed:
             torch.cuda.current_stream().wait_stream(self._stream)
             return output
         if shapes not in self._graphs:
+            # A dead graph in a cycle, as from a run that raised, would break the capture if it were freed during it.
+            gc.collect()
             graph, fixed = torch.cuda.CUDAGraph(), [tensor.clone() for tensor in inputs]
             with torch.cuda.graph(graph, stream=self._stream):
                 self._graphs[shapes] = graph, fixed, self._function(*fixed)
