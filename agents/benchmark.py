@@ -97,8 +97,8 @@ def _rates(
     """Of the simulator, the expert, DAgger and PPO."""
     batch = domain.observed_batch(num_envs, device, config.seed)
     simulator, labelling = stopwatch.rate(*random_steps(batch, domain, config.seed)), None
-    if domain.baseline:
-        expert = domain.expert(domain.baseline, device)
+    expert = domain.expert(domain.baseline, device) if domain.baseline else None
+    if expert and not expert.remembers_answers:
         labelling = stopwatch.rate(lambda: expert.best_actions(expert.view(batch.latest)), num_envs)
     largest_rollout = _LARGEST_ROLLOUT[device.type] // math.ceil(batch.latest.obs[0].nbytes / _LARGE_OBSERVATION)
     if not config.training or num_envs > largest_rollout:
@@ -108,7 +108,7 @@ def _rates(
     def learning(trainer: TrainingConfig) -> float:
         return training_rate(_scaled(trainer, num_envs, largest_rollout), device, stopwatch)
 
-    dagger = learning(ImitationConfig(**shared, dagger=True)) if domain.baseline else None
+    dagger = learning(ImitationConfig(**shared, dagger=True)) if labelling else None
     return simulator, labelling, dagger, learning(PpoConfig(**shared))
 
 

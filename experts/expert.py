@@ -24,6 +24,8 @@ class NoOptimum(InputError):
 class Expert(Policy):
     stays_on_device = False
     """Whether it plans where it was asked to and never waits for the host, so that a CUDA graph can hold it."""
+    remembers_answers = False
+    """If so, its speed depends on the states that it has met before, and the benchmark gives none."""
     affordable_starts = math.inf
     """For an exact planner that is slow on its task: on how many starts an evaluation consults it unasked."""
 

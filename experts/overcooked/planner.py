@@ -32,6 +32,8 @@ class KitchenPlanner(Expert):
     Its answer depends on the observation alone. It searches on the CPU, whatever `device` is.
     """
 
+    remembers_answers = True
+
     def __init__(self, kitchen: Overcooked, device: torch.device = CPU) -> None:
         if kitchen.num_players > MAX_PLANNED_COOKS:
             raise InputError(
