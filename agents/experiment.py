@@ -1,6 +1,7 @@
 """Settles what a run is: its domain, its folder and every setting."""
 
 import shlex
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -91,8 +92,16 @@ def _plan(draft: _Draft, seed: int | None, has_own_network: bool) -> Experiment:
     instead = domain.features_named(str(config.features)).instead_for_own_network
     if has_own_network and instead and not draft.config.features:
         config = _completed(draft.config.changed(features=instead), domain)
+    _warn_of_idle_settings(draft.config, config)
     check_is_free(out, config)
     return Experiment(config, domain, out)
+
+
+def _warn_of_idle_settings(given: TrainingConfig, config: TrainingConfig) -> None:
+    if given.action_noise and isinstance(config, ImitationConfig) and config.demonstrations:
+        warnings.warn("action_noise does nothing with demonstrations; set it in the task that you record", stacklevel=2)
+    if config.memory and given.names("sequence_length") and config.sequence_length > config.horizon:
+        warnings.warn(f"sequence_length is cut to the rollout's {config.horizon} steps; raise --horizon", stacklevel=2)
 
 
 def _default_folder(config: TrainingConfig, domain: Domain) -> Path:

@@ -130,8 +130,8 @@ def line_up(config: PlayConfig) -> Lineup:
     # Only now, or every policy would warn that it was trained on another task.
     if config.action_noise is not None:
         domain = domain.with_action_noise(config.action_noise)
-    if config.action_noise:
-        notes.append(f"Each agent's action is replaced by a random one {100 * config.action_noise:g}% of the time.")
+    if domain.action_noise:
+        notes.append(f"Each agent's action is replaced by a random one {100 * domain.action_noise:g}% of the time.")
     elif domain.repeats_itself:
         notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
     return Lineup(

@@ -72,7 +72,7 @@ def build_learner(
     teacher = _teacher(experiment, device, expert) if isinstance(config, ImitationConfig) else None
     agent = _starting_agent(experiment, device, cluster, network)
     num_envs = cluster.share(config.num_envs, "num_envs")
-    played = domain.with_action_noise(config.action_noise) if config.action_noise else domain
+    played = domain if config.action_noise is None else domain.with_action_noise(config.action_noise)
     env = played.training_batch(num_envs, device, seed_for(Purpose.TRAINING, config.seed), cluster.rank * num_envs)
     with ExitStack() as on_failure:
         on_failure.enter_context(closing(env))

@@ -1,5 +1,6 @@
 """Save an expert's demonstrations as a Minari dataset."""
 
+import warnings
 from pathlib import Path
 
 from pydantic import Field
@@ -15,7 +16,7 @@ class RecordConfig(Checked):
     out: Path
     """The dataset's folder."""
     task: str = "pickup3"
-    """A named task, a TOML file or a domain's Python file."""
+    """A named task, a TOML or layout file, or a domain's Python file."""
     expert: str = "bfs"
     """Who plays. Default: the domain's first expert, which for taxis is bfs."""
     episodes: int = Field(5000, ge=1, le=1_000_000)
@@ -37,6 +38,8 @@ def record(config: RecordConfig) -> None:
     check_can_record(config.out, config.overwrite)
     domain, device = load_domain(config.task), resolve_device(config.device)
     expert = config.expert if "expert" in config.model_fields_set else domain.baseline or config.expert
+    if domain.repeats_itself and config.episodes > 1:
+        warnings.warn(f"all episodes of {domain.name} are the same; set action_noise in a task file", stacklevel=1)
     teacher = domain.expert(expert, device)
     steps = write_demonstrations(config.out, domain, teacher, expert, config.episodes, config.seed, device)
     print(f"Wrote {config.episodes:,} episodes of {domain.name}, {steps:,} steps in all, to {config.out}.")

@@ -137,6 +137,7 @@ class Domain(ABC):
     """Whether it has a `potential`, or fills `Step.shaped_reward`."""
     has_chance = False
     """Whether luck plays a part after the start."""
+    action_noise = 0.0
     has_one_start = False
     is_simulated = False
     evaluation_batch_size = 16
@@ -188,7 +189,9 @@ class Domain(ABC):
 
     def with_action_noise(self, chance: float) -> Self:
         """The same task, in which each agent's action is replaced by a random one with this chance."""
-        raise InputError(f"{self.name} has no action_noise")
+        if chance:
+            raise InputError(f"{self.name} has no action_noise")
+        return self
 
     def configured(self, backend: str = SIMULATOR, workers: int = 0, starts: Path | None = None) -> Self:
         """The same task, ready to be trained on or evaluated with these settings."""

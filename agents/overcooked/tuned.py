@@ -4,8 +4,9 @@ from typing import Any
 
 from taxi_il.domains.overcooked.grid import FLOOR
 
-# With one start and no chance, a network that trained without noise would know one path and nothing beside it.
-_SHARED: dict[str, Any] = {"width": 128, "depth": 2, "horizon": 32, "eval_episodes": 32, "action_noise": 0.05}
+_ACTION_NOISE = 0.05
+"""With one start and no chance, a network that trained without noise would know one path and nothing beside it."""
+_SHARED: dict[str, Any] = {"width": 128, "depth": 2, "horizon": 32, "eval_episodes": 32}
 _CLONING = _SHARED | {
     "num_envs": 64,
     "batch_size": 512,
@@ -34,4 +35,6 @@ def settings(domain: Any, config: Any) -> dict[str, Any]:
     """A kitchen with more floor trains for longer."""
     growth = min(max(len(domain.grid.cells(FLOOR)) / _SMALL_FLOOR, 1), _MOST_GROWTH)
     steps = round(growth * _STEPS[config.trainer])
-    return _SETTINGS[config.trainer] | {"n_timesteps": steps, "eval_every": steps // _EVALUATIONS}
+    is_offline = getattr(config, "demonstrations", None)
+    noise = {} if is_offline else {"action_noise": domain.action_noise or _ACTION_NOISE}
+    return _SETTINGS[config.trainer] | noise | {"n_timesteps": steps, "eval_every": steps // _EVALUATIONS}

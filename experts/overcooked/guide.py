@@ -13,6 +13,7 @@ from experts.overcooked.distances import Distances
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.overcooked.grid import DISHES, HATCH, ONIONS, POT, TOMATOES
 from taxi_il.domains.overcooked.items import DISH, NUM_RECIPES, ONION, SOUP, TOMATO, ingredients_in
+from taxi_il.domains.overcooked.settings import OLD_DYNAMICS_SIZE
 from taxi_il.sim.records import Array
 
 SERVING_ERRANDS = 2
@@ -92,10 +93,18 @@ def steps_in(kitchen: Overcooked) -> Steps:
 def guide_for(kitchen: Overcooked, steps: Steps, strategy: Strategy) -> Guide:
     settings, cookable = kitchen.settings, set().union(*kitchen.reach.recipes.values())
     payments, recipes = settings.payments(), settings.possible_recipes()
+    is_supplied = np.any([(0, 0), *map(ingredients_in, cookable)], axis=0)
 
     def errands(recipe: int) -> float:
         filling = sum(ingredients_in(recipe)) + (not settings.old_dynamics)
         return filling + strategy.tick * settings.time_of(recipe) + SERVING_ERRANDS
+
+    def can_become(contents: int, recipe: int) -> bool:
+        """A start may put in a pot what the kitchen does not supply, so only what is missing must be at hand."""
+        lacking, size = np.subtract(ingredients_in(recipe), ingredients_in(contents)), sum(ingredients_in(recipe))
+        fits = size <= settings.max_num_ingredients or recipe == contents
+        starts = size == OLD_DYNAMICS_SIZE or not settings.old_dynamics
+        return bool(fits and starts and ((lacking == 0) | (lacking > 0) & is_supplied).all())
 
     worth, idle_worth = np.zeros((2, NUM_RECIPES))
     missing, cook_time = np.zeros((NUM_RECIPES, SOUP), np.int64), np.zeros(NUM_RECIPES, np.int64)
@@ -105,7 +114,7 @@ def guide_for(kitchen: Overcooked, steps: Steps, strategy: Strategy) -> Guide:
     worth[strategy.recipe] = errands(strategy.recipe)
     for contents in (0, *recipes):
         onions, tomatoes = ingredients_in(contents)
-        options = [recipe for recipe in recipes if recipe in cookable and _can_become(contents, recipe)]
+        options = [recipe for recipe in recipes if can_become(contents, recipe)]
         best = max(options, key=lambda recipe: worth[recipe] - errands(recipe), default=contents)
         idle_worth[contents] = worth[best] - errands(best) + onions + tomatoes
         missing[contents, ONION : TOMATO + 1] = np.subtract(ingredients_in(best), (onions, tomatoes))
@@ -115,7 +124,3 @@ def guide_for(kitchen: Overcooked, steps: Steps, strategy: Strategy) -> Guide:
     discounted = ((strategy.discount**own).astype(np.float32).astype(np.float64) for own in (*steps, waits))
     tables = map(torch.from_numpy, (*discounted, worth, idle_worth, missing, cook_time))
     return Guide._make([*tables, strategy.tick, strategy.foresight, strategy.haste])
-
-
-def _can_become(contents: int, recipe: int) -> bool:
-    return all(has <= needs for has, needs in zip(ingredients_in(contents), ingredients_in(recipe), strict=True))

@@ -82,7 +82,7 @@ def load_domain(task: str | Path) -> Domain:
     if name in known:
         return known[name].from_definition(name, known[name].tasks[name])
     if not path.suffix and not path.is_file():
-        raise InputError(f"{unknown('task', str(task), known)} (or give the path of a TOML file)")
+        raise InputError(f"{unknown('task', str(task), known)} (or give the path of a TOML or layout file)")
     if reader := next((own for own in DOMAINS.values() if path.suffix.lower() in own.file_suffixes), None):
         return reader.from_file(path)
     text, keys = read_text(path), {}

@@ -70,9 +70,15 @@ class RowCodec(Codec):
 
     def _checked(self, obs: Any) -> np.ndarray:
         row = np.ravel(obs)
+        if 1 < np.ndim(obs) == len(self.space.shape) and np.shape(obs) != self.space.shape:
+            raise InputError(f"the observation should be shaped {self.space.shape}, not {np.shape(obs)}")
         if row.dtype.kind not in "biuf" or len(row) != self.entries:
             raise InputError(f"the observation should hold {self.entries} numbers, not {obs!r:.80}")
         # Kernels look tables up by integer entries, and check no bounds.
-        if not self.dtype.is_floating_point and not ((row >= self.low) & (row <= self.high)).all():
-            raise InputError(f"the observation {obs!r:.80} is outside this task's observation space")
+        if not self.dtype.is_floating_point and not (inside := (row >= self.low) & (row <= self.high)).all():
+            where = [int(axis) for axis in np.unravel_index(inside.argmin(), self.space.shape)]
+            raise InputError(
+                f"the observation is outside this task's observation space, with {row[inside.argmin()]} at {where}; "
+                "to play another task, use load_agent(run, env=env)"
+            )
         return row

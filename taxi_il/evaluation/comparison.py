@@ -129,10 +129,8 @@ class Comparison:
         return self.episodes[name].charged_steps(self.domain)
 
     def with_cross_play(self) -> "Comparison":
-        """Random play is left out, unless that would leave no pair."""
-        entrants = [entrant for entrant in self.entrants if entrant.name != RANDOM]
         table = {}
-        for first, second in product(entrants if entrants[1:] else self.entrants, repeat=2):
+        for first, second in product(self.entrants, repeat=2):
             episodes = self.episodes[first.name]
             if first is not second:
                 team = Team([first.policy, second.policy])

@@ -88,6 +88,8 @@ class BatchSimulator:
         """On a GPU the actions' values are not checked, since that would wait for it."""
         if not self._is_reset:
             raise InputError("call reset() before step()")
+        if not isinstance(actions, Tensor):
+            raise InputError(f"actions must be a torch tensor, not {type(actions).__name__}")
         if actions.shape != self.actions.shape or actions.is_floating_point():
             raise InputError(
                 f"actions must be integers shaped {list(self.actions.shape)}, not {actions.dtype} {list(actions.shape)}"

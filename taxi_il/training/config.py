@@ -48,8 +48,8 @@ class TrainingConfig(Checked):
     """What plays a task: our compiled simulator, or another that its domain offers, such as multi_taxi."""
     features: str | None = None
     """What the network sees, among those that the domain offers. Default: the task's own choice."""
-    action_noise: Fraction = 0.0
-    """In training, replace each agent's action by a random one with this chance. Kitchens offer it."""
+    action_noise: Fraction | None = None
+    """In training, the chance that an action is replaced by a random one. Kitchens: the task's own, or else 0.05."""
     seed: Natural = 0
     """Seeds the weights, the worlds and all sampling."""
     seeds: tuple[Natural, ...] = ()

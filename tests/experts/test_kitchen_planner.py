@@ -75,3 +75,10 @@ def test_its_answer_depends_on_the_observation_alone():
 def test_three_cooks_are_refused_with_advice():
     with pytest.raises(InputError, match=r"one or two cooks.*train with ppo"):
         PlannerAgent(overcooked_v0.parallel_env({"grid": ["XXPXX", "O123D", "XXSXX"]}))
+
+
+@pytest.mark.parametrize("soup", [[1, 1, -1], [0, 1, -1]])
+def test_it_tops_up_a_pot_that_holds_what_the_kitchen_does_not_supply(soup):
+    env = overcooked_v0.parallel_env("cramped_room")
+    start = {"players": [[1, 2, 0, None], [3, 1, 0, None]], "objects": [[2, 0, soup]]}
+    assert earned(env, PlannerAgent(env), start) >= 220

@@ -20,7 +20,7 @@ def recorded_episodes():
 
 def env_of(episode):
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the layout's key|no soup can be served")
+        warnings.filterwarnings("ignore", "the kitchen's key|no soup can be served")
         return overcooked_v0.parallel_env(episode["layout"], horizon=episode["horizon"])
 
 

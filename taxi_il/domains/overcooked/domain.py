@@ -48,7 +48,7 @@ class Overcooked(CompiledDomain):
         self.num_players, self.world = len(self.grid.starts), world_fields(self.grid)
         self.observation_space = observation.observation_space(self.settings, self.grid)
         self.first_state = first_state(self.settings, self.grid)
-        self.has_chance = self.settings.action_noise > 0
+        self.action_noise, self.has_chance = self.settings.action_noise, self.settings.action_noise > 0
         self.has_one_start = not (self.settings.random_start_positions or self.settings.random_start_items)
 
     @cached_property
@@ -69,6 +69,8 @@ class Overcooked(CompiledDomain):
         return {}
 
     def arrange(self, world: Record, options: Mapping[str, Any]) -> None:
+        if "start_state" in options:
+            raise InputError('start_state is a key of the layout; to reset to a state, give options={"start": ...}')
         if options.get("start") is not None:
             with validating("start"):
                 poses, items = state_of(self.settings, self.grid, options["start"])
@@ -97,7 +99,9 @@ class Overcooked(CompiledDomain):
 
     def unfamiliar_rules(self, played_on: Any) -> list[str]:
         starts_pots = getattr(getattr(played_on, "settings", None), "old_dynamics", True) is False
-        return ["pots that a cook must start"] if self.settings.old_dynamics and starts_pots else []
+        return (
+            ["having to start pots (old_dynamics is false here)"] if self.settings.old_dynamics and starts_pots else []
+        )
 
     def environment(self, render_mode: str | None = None) -> KitchenEnv:
         return KitchenEnv(self, render_mode)
@@ -125,7 +129,8 @@ class Overcooked(CompiledDomain):
         with validating(path):
             keys = keys if is_layout else parse_toml(text)
             if "layout" in keys:
-                keys = layouts.with_overrides(layouts.layout_keys(keys.pop("layout"), path.parent), keys)
+                layout = layouts.layout_keys(keys.pop("layout"), path.parent)
+                keys = layouts.with_overrides(layouts.without_rivals_of(keys, layout), keys)
             kitchen = cls.from_definition(path.stem, keys)
             if problem := kitchen.why_unplayable():
                 raise InputError(problem)

@@ -73,7 +73,8 @@ def _check(rows: Sequence[str]) -> None:
     for y, row in enumerate(rows):
         where = f"row {y + 1} ({row!r:.40})"
         if len(row) != width:
-            raise InputError(f"{where} has {len(row)} cells, but row 1 has {width}")
+            hint = "; blanks at a row's ends are dropped, so the rim cannot be floor" if len(row) < width else ""
+            raise InputError(f"{where} has {len(row)} cells, but row 1 has {width}{hint}")
         for x, mark in enumerate(row):
             if mark not in MARKS + _DIGITS:
                 raise InputError(f"{where} has the unknown mark {mark!r}; use X, P, O, T, D, S, 1 to 9 and spaces")

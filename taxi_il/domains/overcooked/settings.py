@@ -3,21 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, field_validator, model_validator
 
 from taxi_il.domains.compiled import MAX_STEP_LIMIT, CompiledDomain
 from taxi_il.domains.overcooked.grid import Grid, rows_of
 from taxi_il.domains.overcooked.items import MOST_OF_ONE_INGREDIENT, ingredients_in, recipe_with
-from taxi_il.errors import InputError
+from taxi_il.errors import InputError, validating
+from taxi_il.validation import plain
 
 USUAL_HORIZON, MAX_COOK_TIME = 400, 10_000
 OLD_DYNAMICS_SIZE = 3
 """With `old_dynamics`, a pot starts itself at this many ingredients, whatever its size."""
+VALUE_KEYS = "delivery_reward", "recipe_values", "onion_value", "tomato_value"
+TIME_KEYS = "cook_time", "recipe_times", "onion_time", "tomato_time"
 _USUAL_AMOUNT = 20
 """Of a recipe's value, and of its cook time."""
 
 Value = Annotated[float, Field(ge=-(10**9), le=10**9)]
 Time = Annotated[int, Field(ge=0, le=MAX_COOK_TIME)]
+Horizon = Annotated[int, Field(ge=1, le=MAX_STEP_LIMIT)]
 Chance = Annotated[float, Field(ge=0, le=1)]
 _ANY_CASE = BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
 
@@ -77,7 +81,7 @@ class StartState(_Part):
 
 
 class KitchenSettings(CompiledDomain.Settings):
-    step_limit: int = Field(USUAL_HORIZON, ge=1, le=MAX_STEP_LIMIT)
+    step_limit: Horizon = USUAL_HORIZON
     grid: tuple[str, ...]
     old_dynamics: bool = False
     max_num_ingredients: int = Field(3, ge=1, le=MOST_OF_ONE_INGREDIENT)
@@ -95,8 +99,10 @@ class KitchenSettings(CompiledDomain.Settings):
     rew_shaping_params: Shaping | None = None
     start_state: StartState | None = None
     random_start_positions: bool = False
-    random_start_items: Chance = 0
-    action_noise: Chance = 0
+    random_start_items: Horizon = Annotated[int, Field(ge=1, le=MAX_STEP_LIMIT)]
+Chance = 0
+    action_noise: Horizon = Annotated[int, Field(ge=1, le=MAX_STEP_LIMIT)]
+Chance = 0
     """The chance that a cook's action is replaced by one of the six, at random."""
 
     @model_validator(mode="before")
@@ -106,6 +112,8 @@ class KitchenSettings(CompiledDomain.Settings):
         if isinstance(given, Mapping) and "horizon" in given:
             if "step_limit" in given:
                 raise InputError("give horizon or step_limit, not both")
+            with validating("horizon"):
+                TypeAdapter(Horizon).validate_python(plain(given["horizon"]))
             given = {"step_limit" if key == "horizon" else key: value for key, value in given.items()}
         return super()._known_and_plain(given)  # type: ignore[operator]
 
@@ -131,8 +139,8 @@ class KitchenSettings(CompiledDomain.Settings):
         self._check_orders("start_", self.start_all_orders, self.start_bonus_orders)
         if self.old_dynamics and {len(order.ingredients) for order in self.start_all_orders} != {OLD_DYNAMICS_SIZE}:
             raise InputError("old_dynamics needs start_all_orders, with exactly three ingredients in every order")
-        self._check_amounts("delivery_reward", "recipe_values", "onion_value", "tomato_value")
-        self._check_amounts("cook_time", "recipe_times", "onion_time", "tomato_time")
+        self._check_amounts(*VALUE_KEYS)
+        self._check_amounts(*TIME_KEYS)
         if (longest := max(map(self.time_of, self.possible_recipes()))) > MAX_COOK_TIME:
             raise InputError(f"onion_time and tomato_time add up to {longest:,} steps; the limit is {MAX_COOK_TIME:,}")
         if state := self.start_state:

@@ -8,11 +8,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from taxi_il.domains.overcooked.settings import KitchenSettings
+from taxi_il.domains.overcooked.settings import TIME_KEYS, VALUE_KEYS, KitchenSettings
 from taxi_il.errors import InputError, read_text, unknown, validating
 
 SUFFIX = ".layout"
 MAX_FILE_LETTERS = 200_000
+_FORM = 'one Python dictionary, such as {"grid": """..."""}'
 PAPERS_KITCHENS = (
     "cramped_room",
     "asymmetric_advantages",
@@ -38,6 +39,8 @@ def layout_keys(layout: Any, folder: Path = Path()) -> dict[str, Any]:
     path = folder / str(layout).strip()
     if not path.suffix and not path.is_file():
         raise InputError(f"{unknown('layout', str(layout), NAMED)} (or give the path of a {SUFFIX} file)")
+    if path.suffix.lower() == ".toml":
+        raise InputError(f"{path} is a task file, which --task and make_batch take; a layout is a {SUFFIX} file")
     text = read_text(path)
     with validating(path):
         return known_keys(_parse(text))
@@ -49,13 +52,24 @@ def with_overrides(keys: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     return {**keys, **overrides}
 
 
+def without_rivals_of(overrides: Mapping[str, Any], keys: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML has no None to clear a key with. So a task file's way of giving values, or times, displaces the layout's."""
+    kept = dict(keys)
+    for for_all, listed, *per_ingredient in (VALUE_KEYS, TIME_KEYS):
+        ways = [{for_all}, {listed}, set(per_ingredient)]
+        if any(way & overrides.keys() for way in ways):
+            displaced = set().union(*(way for way in ways if not way & overrides.keys()))
+            kept = {key: value for key, value in kept.items() if key not in displaced}
+    return kept
+
+
 def known_keys(keys: Mapping[Any, Any]) -> dict[str, Any]:
     """Overcooked-AI ignores the keys that it does not know. So do we, with a warning, since one may be a slip."""
     names = [*KitchenSettings.model_fields, "horizon"]
     keys = {str(key).strip().lower(): value for key, value in keys.items()}
     for key in sorted(keys.keys() - {*names, "layout_name"}):
         hint = "the pot's size is max_num_ingredients" if key == "num_items_for_soup" else unknown("key", key, names)
-        warnings.warn(f"the layout's key {key!r} is ignored: {hint}", stacklevel=2)
+        warnings.warn(f"the kitchen's key {key!r} is ignored: {hint}", stacklevel=2)
     return {key: value for key, value in keys.items() if key in names}
 
 
@@ -66,11 +80,11 @@ def _parse(text: str) -> dict[Any, Any]:
         # In brackets, Python minds no indentation.
         tree = ast.parse(f"({text}\n)", mode="eval").body
     except SyntaxError as error:
-        raise InputError(f"line {error.lineno or 1} is not part of a Python dictionary: {error.msg}") from None
+        raise InputError(f"line {error.lineno or 1} is not part of {_FORM}: {error.msg}") from None
     except (MemoryError, RecursionError):
         raise InputError("is nested too deeply to be a layout") from None
     if not isinstance(tree, ast.Dict):
-        raise InputError('should hold one Python dictionary, such as {"grid": """..."""}')
+        raise InputError(f"should hold {_FORM}")
     keys = {}
     for key, value in zip(tree.keys, tree.values, strict=True):
         if not isinstance(key, ast.Constant):
@@ -78,5 +92,7 @@ def _parse(text: str) -> dict[Any, Any]:
         try:
             keys[key.value] = ast.literal_eval(value)
         except (TypeError, ValueError, RecursionError):
-            raise InputError(f"{key.value!s}: should be a plain value, since a layout is never run as code") from None
+            raise InputError(
+                f"{key.value!s}: should be a plain value, as Python writes it (True, False, None); a layout is never run"
+            ) from None
     return keys

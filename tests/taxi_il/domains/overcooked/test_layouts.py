@@ -107,6 +107,7 @@ def test_an_unknown_key_in_a_layout_is_ignored_aloud():
         ({"start_all_orders": [ONIONS], "start_bonus_orders": [{"ingredients": ["onion"]}]}, "is not among"),
         ({"old_dynamics": True}, "old_dynamics needs"),
         ({"cook_time": -1}, "cook_time"),
+        ({"horizon": 0}, "horizon: should be greater"),
         ({"onion_time": 9000, "tomato_time": 1}, "the limit is 10,000"),
         ({"rew_shaping_params": {"DISH_PICKUP_REWARD": 1}}, "PLACEMENT_IN_POT_REW: is missing"),
         ({"start_state": {"players": COOKS[:1]}}, "start_state: it has 1 players, but the grid has 2"),
@@ -136,3 +137,9 @@ def test_a_kitchen_in_which_no_soup_can_be_served_says_so(keys, cause, tmp_path)
         make_batch(path)
     with pytest.warns(UserWarning, match=cause):
         overcooked_v0.parallel_env(path)
+
+
+def test_a_task_files_way_of_giving_times_displaces_the_layouts(tmp_path):
+    keys = 'domain = "overcooked"\nlayout = "asymmetric_advantages_tomato"\ncook_time = 10\nonion_value = 2'
+    settings = load_domain(saved(tmp_path, keys, "task.toml")).settings
+    assert (settings.cook_time, settings.onion_time, settings.onion_value, settings.tomato_value) == (10, None, 2, 13)

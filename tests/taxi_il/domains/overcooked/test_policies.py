@@ -39,7 +39,7 @@ def test_a_shipped_policy_scores_well_and_has_not_memorised_a_schedule(name):
 def test_a_policy_is_refused_on_another_grid_and_warns_of_other_pots():
     with pytest.raises(InputError, match="differs in its grid"):
         load_agent("coordination_ring", env="forced_coordination")
-    with pytest.warns(UserWarning, match="without pots that a cook must start"):
+    with pytest.warns(UserWarning, match="old_dynamics is false here"):
         load_agent("cramped_room", env=overcooked_v0.parallel_env("cramped_room", old_dynamics=False))
 
 
@@ -88,3 +88,20 @@ def test_a_users_layout_goes_through_training_and_the_report(row, trains_with, t
     command.main([str(run), "--episodes", "2", "--report", "--device", "cpu"])
     assert "<h1>mine</h1>" in (tmp_path / "report" / "report.html").read_text()
     assert load_agent(run).domain.settings.grid[1] == row
+
+
+@pytest.mark.parametrize(("own", "given", "used"), [(0, None, 0.05), (0.5, None, 0.5), (0.5, 0, 0), (0, 0.2, 0.2)])
+def test_a_flag_beats_the_tasks_noise_and_that_beats_the_default(own, given, used, tmp_path):
+    (tmp_path / "mine.toml").write_text(f'domain = "overcooked"\nlayout = "cramped_room"\naction_noise = {own}')
+    config = PpoConfig(
+        task=str(tmp_path / "mine.toml"), action_noise=given, out=tmp_path / "run", **TINY | {"num_envs": 999}
+    )
+    batch = build_learner(plan_experiments(config)[0], CPU, Cluster()).env
+    batch.step(torch.full((999, 2), 4))
+    assert (batch.worlds.numpy()["actions"][:, :2] != 4).mean() == pytest.approx(used * 5 / 6, abs=0.03)
+
+
+def test_an_observation_with_its_axes_in_another_order_is_refused():
+    obs = overcooked_v0.parallel_env("cramped_room").reset()[0]["player_0"]
+    with pytest.raises(InputError, match=r"shaped \(5, 4, 26\), not \(4, 5, 26\)"):
+        load_agent("cramped_room")(obs.transpose(1, 0, 2))
