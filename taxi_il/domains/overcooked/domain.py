@@ -99,9 +99,7 @@ class Overcooked(CompiledDomain):
 
     def unfamiliar_rules(self, played_on: Any) -> list[str]:
         starts_pots = getattr(getattr(played_on, "settings", None), "old_dynamics", True) is False
-        return (
-            ["having to start pots (old_dynamics is false here)"] if self.settings.old_dynamics and starts_pots else []
-        )
+        return ["starting pots (old_dynamics is false here)"] if self.settings.old_dynamics and starts_pots else []
 
     def environment(self, render_mode: str | None = None) -> KitchenEnv:
         return KitchenEnv(self, render_mode)

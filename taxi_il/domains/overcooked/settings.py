@@ -99,10 +99,8 @@ class KitchenSettings(CompiledDomain.Settings):
     rew_shaping_params: Shaping | None = None
     start_state: StartState | None = None
     random_start_positions: bool = False
-    random_start_items: Horizon = Annotated[int, Field(ge=1, le=MAX_STEP_LIMIT)]
-Chance = 0
-    action_noise: Horizon = Annotated[int, Field(ge=1, le=MAX_STEP_LIMIT)]
-Chance = 0
+    random_start_items: Chance = 0
+    action_noise: Chance = 0
     """The chance that a cook's action is replaced by one of the six, at random."""
 
     @model_validator(mode="before")

@@ -93,6 +93,6 @@ def _parse(text: str) -> dict[Any, Any]:
             keys[key.value] = ast.literal_eval(value)
         except (TypeError, ValueError, RecursionError):
             raise InputError(
-                f"{key.value!s}: should be a plain value, as Python writes it (True, False, None); a layout is never run"
+                f"{key.value!s}: should be a plain value in Python (True, False, None); a layout is never run"
             ) from None
     return keys
