@@ -1,7 +1,7 @@
 """Each trainer's settings."""
 
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -9,6 +9,7 @@ from taxi_il.errors import not_among
 from taxi_il.training.config import Count, Fraction, Natural, NonNegative, Positive, TrainingConfig
 
 _OFFERED_AS = {"features": "features", "expert": "experts", "backend": "backends"}
+_IN_EVERY_IMITATION_RUN = {"task_definition", "dagger", "expert", "beta_decay", "updates_per_iteration"}
 
 
 class _TrainerConfig(TrainingConfig):
@@ -47,12 +48,28 @@ class ImitationConfig(_TrainerConfig):
     """Labels that the replay buffer keeps, over all processes."""
     updates_per_iteration: Count = 32
     """Gradient steps after each iteration's labels are stored."""
+    regret_coef: NonNegative = 0.0
+    """The weight of a loss that teaches how much worse each action is, if the expert can tell. 0 turns it off."""
 
     @model_validator(mode="after")
     def _dagger_has_an_expert(self) -> Self:
         if self.dagger and self.demonstrations:
             raise ValueError("dagger needs a live expert to label new states; give it or demonstrations, not both")
         return self
+
+    @model_validator(mode="after")
+    def _regrets_can_be_learned(self) -> Self:
+        if self.regret_coef and self.demonstrations:
+            raise ValueError("regret_coef needs a live expert, since demonstrations hold no regrets; set it to 0")
+        if self.regret_coef and self.memory:
+            raise ValueError("regret_coef is for a network without memory; set one of the two to 0")
+        return self
+
+    @classmethod
+    def read_params(cls, path: Path) -> dict[str, Any]:
+        """A run's own file without `regret_coef` is of a run that learned no regrets, whatever is tuned now."""
+        settings = super().read_params(path)
+        return {"regret_coef": 0.0} | settings if settings.keys() >= _IN_EVERY_IMITATION_RUN else settings
 
 
 class PpoConfig(_TrainerConfig):

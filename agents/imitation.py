@@ -1,13 +1,15 @@
 """Behaviour cloning and DAgger."""
 
+import logging
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
+from torch.nn.functional import one_hot, smooth_l1_loss
 
 from agents.agent import Agent
 from agents.config import ImitationConfig
+from agents.distributions import Categorical
 from agents.learner import RolloutLearner, torch_compiled
 from agents.model import Architecture
 from agents.optimizer import Optimizer, descend
@@ -23,11 +25,28 @@ from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.cuda_graphs import graphed
 
+log = logging.getLogger("taxi_il")
+
+_RULED_OUT = 20.0
+"""An action of infinite regret should be at least this far below the best, in logits."""
+
+
+def regret_error(log_probs: Tensor, regrets: Tensor, playable: Tensor) -> Tensor:
+    """For each sample, how far the `playable` actions' logits are from minus their regrets, up to a common shift."""
+    is_finite = regrets.isfinite()
+    errors, rated = log_probs + regrets.where(is_finite, _RULED_OUT), playable & is_finite
+    errors = errors - errors.where(rated, 0).sum(-1, keepdim=True) / rated.sum(-1, keepdim=True).clamp(min=1)
+    # The labels alone would leave a ruinous action just behind the best, from where it sometimes wins.
+    errors = errors.where(is_finite, errors.relu()).where(playable, 0)
+    # Not squared, or the rare huge regret would drown the close calls on which play turns.
+    return smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none").sum(-1)
+
 
 class Cloning:
     """The gradient step of imitation. A sample is features, a label and, in a domain that has them, an action mask.
 
     For a network with memory it is a sequence of steps of one world, in the columns that `sequences_of` makes.
+    With a `regret_coef`, each action's regret comes before the other columns.
     """
 
     def __init__(
@@ -38,16 +57,26 @@ class Cloning:
         cluster: Cluster,
         compiles: bool = False,
         graphs: bool = False,
+        regret_coef: float = 0.0,
     ) -> None:
-        self._model, self._cluster = agent.model, cluster
+        self._model, self._cluster, self._regret_coef = agent.model, cluster, regret_coef
         self._least_log_prob = getattr(agent.model.actor, "least_log_prob", -torch.inf)
         self.optimizer = Optimizer(agent.model.policy_parameters(), learning_rate, clip_grad_norm, cluster)
-        self._compiled_loss = torch_compiled(self._sequence_loss if agent.architecture.memory else self._loss, compiles)
+        loss = self._sequence_loss if agent.architecture.memory else self._regret_loss if regret_coef else self._loss
+        self._compiled_loss = torch_compiled(loss, compiles)
         self.step = graphed(weakly(self._step), graphs)
 
     def _loss(self, features: Tensor, labels: Tensor, masks: Tensor | None = None) -> Tensor:
         """A label may flag several actions. Any of them will do, so the network is not made to learn a tie-break."""
         return -self._model.distribution(features, masks).log_prob(labels).clamp(min=self._least_log_prob).mean()
+
+    def _regret_loss(self, regrets: Tensor, features: Tensor, labels: Tensor, masks: Tensor | None = None) -> Tensor:
+        """A label says only which action wins. Regrets also say by how much, and rank the losers."""
+        distribution = self._model.distribution(features, masks)
+        assert isinstance(distribution, Categorical)
+        playable = distribution.log_probs > self._least_log_prob
+        errors = regret_error(distribution.log_probs, regrets, playable if masks is None else playable & masks)
+        return (self._regret_coef * errors - distribution.log_prob(labels).clamp(min=self._least_log_prob)).mean()
 
     def _sequence_loss(self, memory: Tensor, *columns: Tensor) -> Tensor:
         begins, acts, counts, features, labels, *masks = (column.transpose(0, 1) for column in columns)
@@ -159,8 +188,15 @@ class ImitationLearner(RolloutLearner):
         stays_on_device = isinstance(expert, Expert) and expert.stays_on_device
         super().__init__(agent, env, config, cluster, plans_on_host=not stays_on_device)
         self._expert, self._config = expert, config
+        regret_coef = config.regret_coef if config.regret_coef and self._can_learn_regrets() else 0.0
         self.cloning = Cloning(
-            agent, config.learning_rate, config.clip_grad_norm, cluster, config.compile, self.graphs_updates
+            agent,
+            config.learning_rate,
+            config.clip_grad_norm,
+            cluster,
+            config.compile,
+            self.graphs_updates,
+            regret_coef,
         )
         self.optimizers = [self.cloning.optimizer]
         batch_size = cluster.share(config.batch_size, "batch_size")
@@ -175,12 +211,18 @@ class ImitationLearner(RolloutLearner):
         self._labels = (
             actions.new_zeros(flags, dtype=torch.bool) if self._labels_are_flags else torch.zeros_like(actions)
         )
+        self._regrets = actions.new_zeros(flags, dtype=torch.float32) if regret_coef else None
         self._beta = torch.ones((), device=agent.device)
 
     def choose_actions(self, time: int, features: Tensor, masks: Tensor | None) -> Tensor:
         seen, labels = self._expert.view(self.env.latest), self._labels[time]
         if self._labels_are_flags:
-            best = labels.copy_(self._best(seen, features))
+            if self._regrets is None:
+                best = labels.copy_(self._best(seen, features))
+            else:
+                regrets = self._regrets_in(seen)
+                assert regrets is not None
+                best = labels.copy_(self._regrets[time].copy_(self.rollout.of_acting(regrets)) == 0)
             # Any of the best, at random, so that the buffer sees every shortest path.
             taught = (best * (1 + torch.rand_like(best, dtype=torch.float32))).argmax(-1)
         else:
@@ -218,13 +260,29 @@ class ImitationLearner(RolloutLearner):
 
     def _store(self, features: Tensor, masks: Tensor | None, alive: Tensor) -> None:
         if not (memories := self.rollout.memories):
-            self.buffer.extend(*samples_of(self.agent, features, self._labels, masks, alive))
+            regrets = [] if self._regrets is None else [self._regrets[alive]]
+            self.buffer.extend(*regrets, *samples_of(self.agent, features, self._labels, masks, alive))
             return
         picks = memories.sequences
         features, labels, alive = (rows.flatten(0, 1)[picks] for rows in (features, self._labels, alive))
         masks = None if masks is None else masks.flatten(0, 1)[picks]
         history = memories.along(picks, memories.actor)
         self.buffer.extend(*sequences_of(self.agent, features, labels, masks, alive, history))
+
+    def _can_learn_regrets(self) -> bool:
+        if self.agent.shield:
+            features = self.agent.architecture.features
+            raise InputError(
+                f"regret_coef rates actions, but a network on {features} features leaves those to a shield"
+            )
+        has_regrets = self._regrets_in(self._expert.view(self.env.latest)) is not None
+        # No error, since the tuned defaults cannot know of an expert that was handed to `train`.
+        if not has_regrets and self.cluster.leads:
+            log.warning("regret_coef has no effect: this expert reports no regrets here, so only its labels teach.")
+        return has_regrets
+
+    def _regrets_in(self, seen: Tensor) -> Tensor | None:
+        return self._expert.regrets(seen) if isinstance(self._expert, Expert) else None
 
     def _best(self, seen: Tensor, features: Tensor) -> Tensor:
         """Flags for the expert's actions, or for a shield the choices that agree with them."""

@@ -34,6 +34,13 @@ class Expert(Policy):
     def act(self, obs: Tensor) -> Tensor:
         return self.best_actions(obs).to(torch.uint8).argmax(-1)
 
+    def regrets(self, obs: Tensor) -> Tensor | None:
+        """[envs, agents, actions]: how much worse each action is than the best, or None if the expert cannot tell.
+
+        Exactly the `best_actions` have 0. Infinity marks an action that is ruinous or pointless.
+        """
+        return None
+
 
 def compiled_expert(choose: Callable[..., None], sees_state: bool = False) -> Callable[..., Expert]:
     """An entry for a `CompiledDomain`'s `experts`, from a compiled `choose(rules, row, best)`.

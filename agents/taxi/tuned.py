@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from agents.config import ImitationConfig
 from agents.taxi.fleet_tuned import fleet_defaults
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.features.preprocessors import sees_the_fleet
@@ -37,6 +38,16 @@ _IMITATION_BY_FEATURES: dict[str, Settings] = {
         "buffer_capacity": 4096,
         "learning_rate": 2e-3,
     },
+}
+
+# Unlike bfs, the optimum has more to teach than an untrained `routes` network knows, so a longer run pays.
+_FROM_REGRETS: Settings = {
+    "regret_coef": 1.0,
+    "n_timesteps": 500_000,
+    "eval_every": 250_000,
+    "updates_per_iteration": 64,
+    "learning_rate": 5e-3,
+    "buffer_capacity": 100_000,
 }
 
 # Fresh steps cost less than a second pass over old ones, hence one epoch.
@@ -103,7 +114,18 @@ def tuned_settings(domain: TaxiDomain, config: TrainingConfig) -> Settings:
     if features == "fleet":
         objective = {} if config.trainer == "bc" else _FEWEST_STEPS
         return _for_backend(fleet_defaults(config.trainer, domain.task) | objective, config.backend)
-    return task_defaults(config.trainer, domain.task, features, config.backend) | {"features": features}
+    settings = task_defaults(config.trainer, domain.task, features, config.backend) | {"features": features}
+    if features == "routes" and _suits_regrets(config, domain.task):
+        settings |= _shrunk_to_fit(_TAXI | _FROM_REGRETS, domain.task)
+    return settings
+
+
+def _suits_regrets(config: TrainingConfig, task: Task) -> bool:
+    """Whether the optimum teaches, live, in the kind of run for which learning its regrets was tuned."""
+    if not isinstance(config, ImitationConfig) or config.demonstrations or config.memory:
+        return False
+    is_calm = not any(options.is_stochastic for options in task.variants)
+    return config.expert == "optimal" and config.backend == "simulator" and task.options.num_taxis == 1 and is_calm
 
 
 def default_features(task: Task) -> str:

@@ -251,5 +251,56 @@ def rate_actions(
         steps[index] += 1
 
 
+@compiled_for_cpu
+def _steps_without_turning_back(
+    rules: Rules, world: World, distances: Array, costs: Array, stops: Array, action: int
+) -> float:
+    """The steps to go by way of the best stop that `action` serves or drives towards. Infinity if there is none."""
+    own, own_rules, present = world.taxis[0], rules.taxis[0], _status_of(rules, world)
+    kind = rules.actions[0, action].kind
+    if kind == Kind.REFUEL.value and rules.cells[own.cell].station_kind == own_rules.station_kind:
+        return 1 + _steps_to_go(rules, distances, costs, stops, present, own.cell, own_rules.max_fuel)
+    if kind != Kind.MOVE.value:
+        status = _after_serving(rules, world, stops, present, own.cell, action)
+        if status == present:
+            return np.inf
+        return 1 + _steps_to_go(rules, distances, costs, stops, status, own.cell, own.fuel - 1)
+    onward, ahead = rules.cells[own.cell].neighbours[action], stops[present].copy()
+    for place, stop in enumerate(ahead):
+        if stop != NOWHERE and distances[stop, onward] >= distances[stop, own.cell]:
+            ahead[place] = NOWHERE
+    return _by_best_stop(rules, distances, costs[present], ahead, own.cell, max(own.fuel, 0))
+
+
+@compiled_for_cpu
+def rate_regrets(
+    index: int,
+    variants: Array,
+    worlds: Array,
+    obs: Array,
+    atlas: Atlas,
+    slots: Array,
+    costs: Array,
+    stops: Array,
+    best: Array,
+    steps: Array,
+    regrets: Array,
+) -> None:
+    rate_actions(index, variants, worlds, obs, atlas, slots, costs, stops, best, steps)
+    world, slot = worlds[index], slots[index]
+    rules = read_world(variants, world, obs[index])
+    distances, own_rules = atlas.distances[world.variant], rules.taxis[0]
+    for action in range(own_rules.num_actions):
+        if best[index, 0, action]:
+            regrets[index, 0, action] = 0
+        elif own_rules.is_stochastic:
+            after = _steps_after_each_action(rules, world, distances, costs[slot], stops[slot])
+            regrets[index, 0, action] = _expected_steps(rules, action, after) - steps[index]
+        elif world.taxis[0].engine_on:
+            total = _steps_without_turning_back(rules, world, distances, costs[slot], stops[slot], action)
+            regrets[index, 0, action] = total - steps[index]
+
+
 SOLVE = Kernel(solve)
 RATE_ACTIONS = Kernel(rate_actions)
+RATE_REGRETS = Kernel(rate_regrets)

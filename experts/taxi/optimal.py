@@ -13,7 +13,7 @@ from experts.taxi.bound import affordable_starts, finishing_steps, why_no_bound
 from experts.taxi.domains import taxi_domain_of
 from experts.taxi.driving import drive_routes
 from experts.taxi.expert import TaxiExpert
-from experts.taxi.one_taxi import RATE_ACTIONS, SOLVE, table_shape
+from experts.taxi.one_taxi import RATE_ACTIONS, RATE_REGRETS, SOLVE, table_shape
 from experts.taxi.two_taxis import SEARCH
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
@@ -59,6 +59,21 @@ class OptimalAgent(TaxiExpert):
         """From a state that cannot be finished, no action is better than another."""
         return self._plan(obs)[0].to(obs.device)
 
+    def regrets(self, obs: Tensor) -> Tensor | None:
+        """For one taxi: the steps lost by taking an action and keeping on to the best stop that it leads towards.
+
+        One wrong move that is taken back costs two steps, however bad its stop, which would say no more than
+        `best_actions`. Under stochastic actions no way is kept to, and a regret is the expected loss of that one step,
+        with a drop-off on the way counted as a wasted step.
+        """
+        tables, rows = self._tables, obs.cpu()
+        if tables.num_taxis > 1:
+            return None
+        regrets = torch.full((len(rows), 1, tables.num_actions), torch.inf)
+        best, steps = torch.zeros_like(regrets, dtype=torch.bool), torch.zeros(len(rows), dtype=torch.float64)
+        self._rate(RATE_REGRETS, rows, best, steps, regrets)
+        return regrets.to(obs.device)
+
     def optimal_steps(self, obs: Tensor) -> Tensor:
         """[envs]: the steps that an episode needs from this start, or infinity if it cannot be solved."""
         steps = self._plan(obs)[1]
@@ -74,12 +89,18 @@ class OptimalAgent(TaxiExpert):
         steps = torch.zeros(len(obs), dtype=torch.float64)
         if tables.num_taxis == 2:
             tables.run(SEARCH, obs, tables.atlas, best, steps)
-            return best, steps
+        else:
+            self._rate(RATE_ACTIONS, obs, best, steps)
+        return best, steps
+
+    def _rate(self, kernel: Kernel, obs: Tensor, *outputs: Tensor) -> None:
+        """Run a kernel that reads one taxi's tables, on as many worlds at a time as there is room for tables."""
+        tables = self._tables
         for first in range(0, len(obs), len(self._costs)):
             part = slice(first, first + len(self._costs))
             slots = self._solved_slots(obs[part])
-            tables.run(RATE_ACTIONS, obs[part], tables.atlas, slots, self._costs, self._stops, best[part], steps[part])
-        return best, steps
+            parts = (output[part] for output in outputs)
+            tables.run(kernel, obs[part], tables.atlas, slots, self._costs, self._stops, *parts)
 
     def _jobs(self, obs: Tensor) -> np.ndarray:
         """[envs, entries]: the variant, then where each passenger waits and is going."""

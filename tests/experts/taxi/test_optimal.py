@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.sparse.csgraph import shortest_path
 
 from experts import BfsAgent, OptimalAgent
 from experts.expert import NoOptimum
@@ -49,6 +50,31 @@ def test_one_taxi_agrees_with_brute_force_in_every_reachable_state(options):
     solvable = np.isfinite(least)
     assert solvable.any()
     np.testing.assert_array_equal(expert.best_actions(obs)[solvable, 0], (totals <= least[:, None] + 1e-6)[solvable])
+
+    regrets = expert.regrets(obs)
+    assert torch.equal(regrets == 0, expert.best_actions(obs))
+    regrets, of_one_step = regrets[solvable, 0].numpy(), totals[solvable] - least[solvable, None]
+    if redraws:
+        exact = [name != "dropoff" for name in names]
+        np.testing.assert_allclose(regrets[:, exact], of_one_step[:, exact], atol=1e-4)
+    else:
+        assert (regrets >= of_one_step).all()
+
+
+def test_a_regret_is_that_of_keeping_on_to_a_stop():
+    domain = domain_with(num_passengers=3, pickup_only=True, domain_map=TINY_MAP, step_limit=None)
+    obs, successors = explore(domain)
+    totals, states = steps_by_action(successors, np.eye(5)), np.arange(len(obs))
+    pickup = domain.task.options.action_names(0).index("pickup")
+    roads = np.zeros((len(obs), len(obs)))
+    roads[states[:, None], successors[:, :pickup]] = 1
+    moves = shortest_path(roads)
+    on_serving = np.where(successors[:, pickup] != states, totals[:, pickup], np.inf)
+    comes_nearer = moves[successors[:, :pickup]] < moves[:, None]
+    by_move = np.where(comes_nearer, (moves + on_serving)[:, None], np.inf).min(-1)
+    expected = np.column_stack([by_move, on_serving]) - totals.min(1, keepdims=True)
+    np.testing.assert_array_equal(OptimalAgent(domain).regrets(obs)[:, 0], expected)
+    assert expected[np.isfinite(expected)].max() > 2  # more than a move and the move back
 
 
 @pytest.mark.parametrize("can_collide", [False, True])
