@@ -95,7 +95,7 @@ def test_the_help_lists_every_setting(kind, capsys):
         ("ppo --gamma nan", "gamma: should be"),
         ("ppo --device gpu", "device: should be 'auto', 'cpu' or 'cuda'"),
         ("ppo --env-id Nothing-v0", "cannot make the environment 'Nothing-v0'"),
-        ("ppo --env-id CartPole-v1 --features routes", "features: should be 'flat', not 'routes'"),
+        ("ppo --env-id CartPole-v1 --features routes", "features: should be 'flat' or 'pixels', not 'routes'"),
         (f"ppo --env-id CartPole-v1 --out {shlex.quote(__file__)}", "cannot write in"),
         ("ppo-finetune", "make one with `python scripts/bc.py --dagger --task pickup3`"),
         ("ppo-finetune --env-id CartPole-v1", "--init"),

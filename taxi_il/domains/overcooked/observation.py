@@ -72,10 +72,10 @@ def item_at(rules: Rules, row: Array, cell: int) -> int:
     """The item that a row shows in a cell. A ready soup is read as one that has just become ready."""
     planes = row[cell * NUM_PLANES :]
     if planes[IDLE_ONIONS] or planes[IDLE_TOMATOES]:
-        return make_soup(planes[IDLE_ONIONS], planes[IDLE_TOMATOES], IDLE)
+        return make_soup(int(planes[IDLE_ONIONS]), int(planes[IDLE_TOMATOES]), IDLE)
     if planes[SOUP_ONIONS] or planes[SOUP_TOMATOES]:
-        soup = make_soup(planes[SOUP_ONIONS], planes[SOUP_TOMATOES], 0)
-        return soup + ONE_TICK * max(time_left(rules, soup) - max(planes[TIME_LEFT], 0), 0)
+        soup = make_soup(int(planes[SOUP_ONIONS]), int(planes[SOUP_TOMATOES]), 0)
+        return soup + ONE_TICK * max(time_left(rules, soup) - max(int(planes[TIME_LEFT]), 0), 0)
     return DISH if planes[LOOSE_DISH] else ONION if planes[LOOSE_ONION] else TOMATO if planes[LOOSE_TOMATO] else NOTHING
 
 

@@ -184,7 +184,9 @@ def test_arguments_have_its_order_and_its_attributes(real):
     arguments += ({real.Event.MOVE: -2}, None, ["image", "symbolic"], False, [1, None], "ansi", 5)
     theirs, ours = (module.parallel_env(*arguments).unwrapped for module in (real.multi_taxi_v0, multi_taxi_v0))
     names = {name for name in vars(theirs) if not name.startswith("_")} | {"render_mode"}
-    names -= {"agents", "domain_map", "stochastic_action_function", "sample_locations_distinctly"}
+    names -= {"agents", "domain_map", "stochastic_action_function", "sample_locations_distinctly", "reward_table"}
+    for agent, table in theirs.reward_table.items():
+        assert list(ours.reward_table[agent].items()) == sorted(table.items(), key=lambda item: item[0].value)
     assert {name: getattr(ours, name) for name in names} == {name: getattr(theirs, name) for name in names}
     their_map, our_map = theirs.domain_map, ours.domain_map
     assert np.array_equal(their_map.domain_map, our_map.domain_map)
