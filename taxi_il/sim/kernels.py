@@ -76,7 +76,9 @@ class Kernel:
         self._per_world, self.name = per_world, per_world.__name__
         self._loops: dict[Any, Any] = {}
 
-    def bind(self, device: torch.device, count: int, *arguments: Any) -> Callable[[], None]:
+    def bind(
+        self, device: torch.device, count: int, *arguments: Any, worlds_per_thread: int = WORLDS_PER_THREAD
+    ) -> Callable[[], None]:
         """Return a call that runs worlds 0 to `count`. Tensors are shared, so it sees their later contents."""
         frozen, arguments = split_constant(arguments)
         key = (device.type, *(array.tobytes() for array in frozen), _convert(arguments, _type_of, scalars=type))
@@ -86,9 +88,9 @@ class Kernel:
             with torch.cuda.device(device):  # Numba takes an array to lie on the current GPU
                 return partial(_launch, self._loops[key], device, count, _convert(arguments, _device_array))
         arrays = host_arrays(arguments)
-        if count < 2 * WORLDS_PER_THREAD:
+        if count < 2 * worlds_per_thread:
             return partial(self._loops[key], 0, count, arrays)
-        return partial(run_in_threads, self._loops[key], count, arrays)
+        return partial(run_in_threads, self._loops[key], count, arrays, worlds_per_thread)
 
     def __call__(self, device: torch.device, count: int, *arguments: Any) -> None:
         if count:

@@ -14,9 +14,12 @@ from taxi_il.sim.kernels import Constant
 from taxi_il.sim.records import Records
 from taxi_il.sim.stepping import FIND_ILLEGAL, Dynamics, Outputs, reset_and_step
 from taxi_il.sim.streams import seed_streams
+from taxi_il.sim.threads import WORLDS_PER_THREAD
 
 SPECIALISE_FROM = 4096
 """A batch this large gets a kernel with its task's rules compiled in: faster, after a compile for each new task."""
+_LARGE_WORLD_BYTES = 2048
+"""Such a world takes so long to step that a second thread pays for itself in a smaller batch."""
 
 
 class Simulated(NamedTuple):
@@ -66,7 +69,10 @@ class BatchSimulator:
             latest.shaped_reward = self._outputs.shaped_reward
         rules = Constant(task.rules) if num_envs >= SPECIALISE_FROM else task.rules
         step = reset_and_step(task.dynamics)[1]
-        self.play_actions = step.bind(device, num_envs, rules, self.worlds, self._outputs, self.actions, restarts)
+        share = WORLDS_PER_THREAD // 2 if task.bytes_per_world() >= _LARGE_WORLD_BYTES else WORLDS_PER_THREAD
+        self.play_actions = step.bind(
+            device, num_envs, rules, self.worlds, self._outputs, self.actions, restarts, worlds_per_thread=share
+        )
         """Step with whatever `actions` holds, unchecked."""
         if task.codec.refuses_illegal_actions and device.type == "cpu":
             self._culprit = torch.tensor([-1])

@@ -16,9 +16,11 @@ WORLDS_PER_THREAD = 4096
 """Below this, waking another thread costs more than it saves."""
 
 
-def run_in_threads(loop: Callable[..., None], count: int, arrays: tuple[Any, ...]) -> None:
+def run_in_threads(
+    loop: Callable[..., None], count: int, arrays: tuple[Any, ...], worlds_per_thread: int = WORLDS_PER_THREAD
+) -> None:
     """`loop(first, stop, arrays)` must release the GIL. This thread takes the first share itself."""
-    threads = min(torch.get_num_threads(), count // WORLDS_PER_THREAD)
+    threads = min(torch.get_num_threads(), count // worlds_per_thread)
     edges = [count * share // threads for share in range(threads + 1)]
     errors: SimpleQueue[Exception | None] = SimpleQueue()
     for share in range(1, threads):

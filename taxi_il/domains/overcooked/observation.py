@@ -42,29 +42,43 @@ def observe(rules: Rules, world: World, rows: Array) -> None:
             row[entry] = rules.background[entry]
         if rules.step_limit - world.steps < URGENT_STEPS:
             for cell in range(rules.num_cells):
-                row[cell * NUM_PLANES + URGENCY] = 1
+                _put(row, cell, URGENCY, 1)
         for player in range(rules.num_players):
-            at, facing = world.poses[player] // 4 * NUM_PLANES, world.poses[player] % 4
-            row[at + (OBSERVER if player == observer else OTHERS)] = 1
-            row[at + (OBSERVER_FACING if player == observer else OTHERS_FACING) + facing] = 1
-    for place in range(rules.num_places):
-        if world.items[place] != NOTHING:
-            cell = world.poses[place] // 4 if place < rules.num_players else rules.cell_of[place]
-            in_pot = rules.num_players <= place < rules.first_counter
-            for observer in range(rules.num_players):
-                _show(rules, world.items[place], in_pot, rows[observer, cell * NUM_PLANES :])
+            cell, facing = world.poses[player] >> 2, world.poses[player] & 3
+            _put(row, cell, OBSERVER if player == observer else OTHERS, 1)
+            _put(row, cell, (OBSERVER_FACING if player == observer else OTHERS_FACING) + facing, 1)
+            _show(world.items[player], row, cell)
+        for pot in range(rules.num_players, rules.first_counter):
+            _show_pot(rules, world.items[pot], row, rules.cell_of[pot])
+        for counter in range(rules.first_counter, rules.num_places):
+            _show(world.items[counter], row, rules.cell_of[counter])
 
 
 @compiled
-def _show(rules: Rules, item: int, in_pot: bool, planes: Array) -> None:
-    onions, tomatoes, tick = parts_of(item)
+def _put(row: Array, cell: int, plane: int, value: int) -> None:
+    row[np.uint64(cell * NUM_PLANES + plane)] = value  # unsigned, or it would be checked for an index from the end
+
+
+@compiled
+def _show(item: int, row: Array, cell: int) -> None:
     if item < SOUP:
-        planes[LOOSE_DISH if item == DISH else LOOSE_ONION if item == ONION else LOOSE_TOMATO] = 1
-    elif tick == IDLE:
-        planes[IDLE_ONIONS], planes[IDLE_TOMATOES] = onions, tomatoes
+        # An empty place gets a 0, since a branch on that would be hard to predict.
+        _put(row, cell, LOOSE_DISH + (item == ONION) + 2 * (item == TOMATO), item != NOTHING)
     else:
-        planes[SOUP_ONIONS], planes[SOUP_TOMATOES] = onions, tomatoes
-        planes[TIME_LEFT], planes[READY] = time_left(rules, item) if in_pot else 0, time_left(rules, item) <= 0
+        onions, tomatoes, _ = parts_of(item)
+        _put(row, cell, SOUP_ONIONS, onions)
+        _put(row, cell, SOUP_TOMATOES, tomatoes)
+        _put(row, cell, READY, 1)
+
+
+@compiled
+def _show_pot(rules: Rules, soup: int, row: Array, cell: int) -> None:
+    onions, tomatoes, tick = parts_of(soup)
+    has_started, left = tick != IDLE, time_left(rules, soup)
+    _put(row, cell, SOUP_ONIONS if has_started else IDLE_ONIONS, onions)
+    _put(row, cell, SOUP_TOMATOES if has_started else IDLE_TOMATOES, tomatoes)
+    _put(row, cell, TIME_LEFT, left * has_started)
+    _put(row, cell, READY, has_started & (left <= 0))
 
 
 @compiled

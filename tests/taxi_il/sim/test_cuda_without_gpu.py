@@ -36,7 +36,7 @@ from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, to
 
 launches = []
 
-def bind(kernel, device, count, *arguments):
+def bind(kernel, device, count, *arguments, **_):
     loop = cuda.jit(kernel.loop_function("cuda", ()))
     # Compiled code widens int16 before it adds; NumPy, which the simulator runs on, does not.
     arguments = tuple(Atlas(*map(torch.Tensor.long, item)) if isinstance(item, Atlas) else item for item in arguments)
@@ -61,7 +61,7 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
     monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     ptx = {}
 
-    def compile_instead(kernel, device, count, *arguments):
+    def compile_instead(kernel, device, count, *arguments, **_):
         frozen, arguments = kernels.split_constant(arguments)
         loop = kernel.loop_function("cuda", frozen)
         types = numba.int64, numba.typeof(kernels.host_arrays(arguments))
