@@ -38,7 +38,7 @@ def as_the_other_sees(rows: Tensor) -> Tensor:
 def observe(rules: Rules, world: World, rows: Array) -> None:
     for observer in range(rules.num_players):
         row = rows[observer]
-        for entry in range(len(row)):
+        for entry in range(rules.num_cells * NUM_PLANES):
             row[entry] = rules.background[entry]
         if rules.step_limit - world.steps < URGENT_STEPS:
             for cell in range(rules.num_cells):
@@ -51,7 +51,8 @@ def observe(rules: Rules, world: World, rows: Array) -> None:
         for pot in range(rules.num_players, rules.first_counter):
             _show_pot(rules, world.items[pot], row, rules.cell_of[pot])
         for counter in range(rules.first_counter, rules.num_places):
-            _show(world.items[counter], row, rules.cell_of[counter])
+            if counter < rules.places_within_reach or world.items[counter] != NOTHING:
+                _show(world.items[counter], row, rules.cell_of[counter])
 
 
 @compiled
