@@ -178,7 +178,11 @@ def test_time_that_a_step_saves_goes_to_the_later_ones(tmp_path):
     assert [row["allowed"] for row in rows_in(tmp_path) if "status" in row] == pytest.approx([100, 200, 400], abs=10)
 
 
-def test_ctrl_c_stops_the_steps_and_keeps_their_figures(tmp_path):
+def test_ctrl_c_stops_the_steps_and_keeps_their_figures(tmp_path, request):
+    # A shell's background job starts with Ctrl-C ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def interrupt(record):
         record({"child": os.getpid()})
         time.sleep(0.5)  # until the schedule is waiting for it
