@@ -91,7 +91,7 @@ def steps_in(kitchen: Overcooked) -> Steps:
 
 
 def guide_for(kitchen: Overcooked, steps: Steps, strategy: Strategy) -> Guide:
-    settings, cookable = kitchen.settings, set().union(*kitchen.reach.recipes.values())
+    settings, cookable = kitchen.settings, kitchen.reach.cookable
     payments, recipes = settings.payments(), settings.possible_recipes()
     is_supplied = np.any([(0, 0), *map(ingredients_in, cookable)], axis=0)
 

@@ -82,7 +82,7 @@ def _prepared(definition: str) -> Player:
 
 def _likely_orders(kitchen: Overcooked) -> list[int]:
     settings = kitchen.settings
-    payments, cookable = settings.payments(), set().union(*kitchen.reach.recipes.values())
+    payments, cookable = settings.payments(), kitchen.reach.cookable
 
     def rough_rate(recipe: int) -> float:
         return payments[recipe] / (settings.time_of(recipe) + 4 * sum(ingredients_in(recipe)) + 4)

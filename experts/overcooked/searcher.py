@@ -1,7 +1,6 @@
 """Runs the search from batches of states."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -41,17 +40,10 @@ class Searcher:
         return np.array([self._remembered[key] for key in keys])
 
     def search(self, states: Tensor, width: int, depth: int, is_ending: bool = False) -> Found:
-        count, threads = len(states), min(torch.get_num_threads(), len(states))
+        count = len(states)
         flags = partial(torch.zeros, dtype=torch.bool, device=CPU)
         plans = torch.zeros(count, depth, dtype=torch.int64, device=CPU)
         found = Found(plans, flags(count, self._cooks, NUM_ACTIONS), flags(count))
-        shares = [
-            SEARCH.bind(CPU, len(own), self._rules, self._guide, width, is_ending, own, Found(*out))
-            for own, *out in zip(*(rows.tensor_split(threads) for rows in (states, *found)), strict=True)
-        ]
-        with ThreadPoolExecutor(threads) as pool:
-            others = [pool.submit(share) for share in shares[1:]]
-            shares[0]()
-            for other in others:
-                other.result()
+        arguments = self._rules, self._guide, width, is_ending, states, found
+        SEARCH.bind(CPU, count, *arguments, worlds_per_thread=1)()
         return found

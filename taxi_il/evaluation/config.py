@@ -6,7 +6,7 @@ from typing import Annotated
 import tyro
 from pydantic import Field
 
-from taxi_il.training.config import Device, Natural
+from taxi_il.training.config import Device, Fraction, Natural
 from taxi_il.validation import Checked, WhenBare
 
 
@@ -21,7 +21,7 @@ class PlayConfig(Checked):
     """What plays a task: our compiled simulator, or another that its domain offers, such as multi_taxi."""
     starts: Path | None = None
     """A JSON file of starts to play, instead of drawn ones."""
-    action_noise: Annotated[float, Field(ge=0, le=1)] | None = None
+    action_noise: Fraction | None = None
     """Replace each agent's action by a random one with this chance. Kitchens offer it. Default: the task's own."""
     seed: Natural = 0
     """Chooses the starts. They are never those of training or of choosing a checkpoint."""

@@ -53,7 +53,7 @@ class Overcooked(CompiledDomain):
 
     @cached_property
     def reach(self) -> Reach:
-        return reach_of(self.settings, self.grid)
+        return reach_of(self.settings, self.grid, self.first_state)
 
     def why_unplayable(self) -> str | None:
         """A kitchen that starts with things lying about may serve what its supplies alone could not."""
@@ -62,7 +62,7 @@ class Overcooked(CompiledDomain):
         return f"no soup can be served in this kitchen: {self.reach.why_no_soup}"
 
     def tables(self) -> Mapping[str, Any]:
-        return tables(self.settings, self.grid)
+        return tables(self.settings, self.grid, self.first_state)
 
     def setting_fields(self) -> dict[str, Any]:
         """`tables` holds all that the kernels read, whichever keys a layout gives."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from taxi_il.domains.overcooked.grid import COUNTER, DISHES, FLOOR, HATCH, ONIONS, POT, TOMATOES, Grid
 from taxi_il.domains.overcooked.items import ingredients_in
 from taxi_il.domains.overcooked.settings import OLD_DYNAMICS_SIZE, USUAL_HORIZON, KitchenSettings
-from taxi_il.domains.overcooked.states import first_state
+from taxi_il.domains.overcooked.states import State
 
 
 class Reach(NamedTuple):
@@ -15,9 +15,14 @@ class Reach(NamedTuple):
     """For the cell of each pot whose soups can be served: the recipes that can be cooked in it."""
     why_no_soup: str | None
 
+    @property
+    def cookable(self) -> set[int]:
+        """The recipes that some pot can cook."""
+        return set().union(*self.recipes.values())
 
-def reach_of(settings: KitchenSettings, grid: Grid) -> Reach:
-    starts = [pose // 4 for pose in first_state(settings, grid).poses]
+
+def reach_of(settings: KitchenSettings, grid: Grid, first: State) -> Reach:
+    starts = [pose // 4 for pose in first.poses]
     floor: set[int] = set()
     teams: list[set[int]] = []
     """What the cooks who share counters can touch between them."""

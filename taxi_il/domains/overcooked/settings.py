@@ -9,6 +9,7 @@ from taxi_il.domains.compiled import MAX_STEP_LIMIT, CompiledDomain
 from taxi_il.domains.overcooked.grid import Grid, rows_of
 from taxi_il.domains.overcooked.items import MOST_OF_ONE_INGREDIENT, ingredients_in, recipe_with
 from taxi_il.errors import InputError, validating
+from taxi_il.training.config import Fraction
 from taxi_il.validation import plain
 
 USUAL_HORIZON, MAX_COOK_TIME = 400, 10_000
@@ -22,7 +23,6 @@ _USUAL_AMOUNT = 20
 Value = Annotated[float, Field(ge=-(10**9), le=10**9)]
 Time = Annotated[int, Field(ge=0, le=MAX_COOK_TIME)]
 Horizon = Annotated[int, Field(ge=1, le=MAX_STEP_LIMIT)]
-Chance = Annotated[float, Field(ge=0, le=1)]
 _ANY_CASE = BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
 
 
@@ -99,8 +99,8 @@ class KitchenSettings(CompiledDomain.Settings):
     rew_shaping_params: Shaping | None = None
     start_state: StartState | None = None
     random_start_positions: bool = False
-    random_start_items: Chance = 0
-    action_noise: Chance = 0
+    random_start_items: Fraction = 0
+    action_noise: Fraction = 0
     """The chance that a cook's action is replaced by one of the six, at random."""
 
     @model_validator(mode="before")

@@ -9,7 +9,7 @@ from taxi_il.domains.overcooked.grid import FLOOR, MAX_PLAYERS, MAX_SIDE, POT, G
 from taxi_il.domains.overcooked.items import NUM_RECIPES
 from taxi_il.domains.overcooked.observation import NUM_PLANES, TERRAIN
 from taxi_il.domains.overcooked.settings import KitchenSettings
-from taxi_il.domains.overcooked.states import first_state
+from taxi_il.domains.overcooked.states import State
 from taxi_il.sim.records import record
 
 _CAPACITIES = (128, MAX_SIDE**2)
@@ -29,12 +29,12 @@ def world_fields(grid: Grid) -> np.dtype:
     )
 
 
-def tables(settings: KitchenSettings, grid: Grid) -> dict[str, Any]:
+def tables(settings: KitchenSettings, grid: Grid, first: State) -> dict[str, Any]:
     def padded(values: Iterable[int], length: int = _capacity(grid)) -> np.ndarray:
         table = np.fromiter(values, np.int32)
         return np.pad(table, (0, length - len(table)))
 
-    players, first, payments = len(grid.starts), first_state(settings, grid), settings.payments()
+    players, payments = len(grid.starts), settings.payments()
     places = {cell: place for place, cell in enumerate(grid.surfaces, start=players)}
     background = np.zeros((_capacity(grid), NUM_PLANES), np.int8)
     for cell, terrain in enumerate(grid.terrain):
