@@ -1,6 +1,5 @@
 """Settles what a run is: its domain, its folder and every setting."""
 
-import shlex
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,10 +7,11 @@ from typing import Generic, TypeVar
 
 from agents.agent import read_policy
 from agents.config import FinetuneConfig, ImitationConfig
-from taxi_il.demonstrations import Demonstrations
+from agents.dataset_settings import settle_on_dataset
 from taxi_il.domain import Domain
 from taxi_il.domains.reference import DomainRef, EnvFactory
 from taxi_il.errors import InputError
+from taxi_il.invocation import command_line
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import BEST, PARAMS, find_policy, runs_folder, seed_run, seed_runs
 from taxi_il.training.run_folder import check_is_free, stored_params
@@ -72,7 +72,8 @@ def _plan(draft: _Draft, seed: int | None, has_own_network: bool) -> Experiment:
         draft = replace(draft, config=draft.config.changed(seed=seed))
     config = draft.config
     if isinstance(config, ImitationConfig) and config.demonstrations:
-        draft = _with_demonstrations(draft, config.demonstrations)
+        asked = draft.domain if draft.is_domain_chosen else None
+        draft = draft.on(*settle_on_dataset(config, config.demonstrations, asked))
     if isinstance(config, FinetuneConfig) and config.init and not config.out:
         draft = _with_clone(draft, seed)  # it names the task, and so the default folder
     out = config.out or _default_folder(config, draft.domain)
@@ -153,17 +154,6 @@ def _resumed(draft: _Draft[Config], params: Path) -> _Draft[Config]:
     return draft.on(trained_on, stored.changed(**changes))
 
 
-def _with_demonstrations(draft: _Draft[ImitationConfig], folder: Path) -> _Draft[ImitationConfig]:
-    """With the dataset's task and expert, which the settings may repeat but not contradict."""
-    config, dataset = draft.config, Demonstrations.open(folder)
-    asked, recorded_on = DomainRef.to(dataset.domain.aligned(draft.domain).configured()), DomainRef.to(dataset.domain)
-    if draft.is_domain_chosen and asked.task_definition != recorded_on.task_definition:
-        raise InputError(f"{folder} was recorded on {dataset.domain.name}, which {draft.domain.name} is not")
-    if config.names("expert") and config.expert != dataset.expert:
-        raise InputError(f"{folder} was recorded from the {dataset.expert} expert, not {config.expert}")
-    return draft.on(dataset.domain, config.changed(expert=dataset.expert))
-
-
 def _with_clone(draft: _Draft[FinetuneConfig], seed: int | None) -> _Draft[FinetuneConfig]:
     """With the run to fine-tune, its network, and its domain unless another was asked for."""
     config = draft.config
@@ -187,8 +177,5 @@ def _dagger_run(config: TrainingConfig, domain: Domain) -> Path:
         return run
     if not domain.experts:
         raise InputError(f"there is no DAgger run at {run}; name the run to start from with --init")
-    flags = f"--dagger --task {shlex.quote(config.task)}"
-    raise InputError(
-        f"there is no DAgger run at {run}; make one with `python scripts/bc.py {flags}` "
-        f"(installed: `taxi-il bc {flags}`), or name a run with --init"
-    )
+    make_one = command_line("bc", "--dagger", "--task", config.task)
+    raise InputError(f"there is no DAgger run at {run}; make one with `{make_one}`, or name a run with --init")

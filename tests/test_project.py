@@ -27,7 +27,7 @@ LAYERS = [
     "taxi_il.envs",
     "taxi_il.sim",
     "taxi_il.batch taxi_il.codec taxi_il.domain taxi_il.policy taxi_il.preprocessors",
-    "taxi_il.drawing taxi_il.errors taxi_il.hardware taxi_il.lazy taxi_il.validation",
+    "taxi_il.drawing taxi_il.errors taxi_il.files taxi_il.hardware taxi_il.invocation taxi_il.lazy taxi_il.validation",
 ]
 """From the top down."""
 HOMES = {folder.parent.name for folder in (ROOT / "taxi_il/domains").glob("*/__init__.py")}

@@ -1,9 +1,7 @@
 """Checkpoint files: nested dicts of tensors and plain data, as safetensors with JSON metadata. No pickle."""
 
 import json
-import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +10,11 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from taxi_il.errors import InputError, check_format_version
+from taxi_il.files import write_atomically
 
 CHECKPOINT_FORMAT_VERSION = 1
 _METADATA_KEY = "taxi_il"
 _TENSOR = "$tensor"
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, `path` holds either its old content or all of the new."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
-        raise InputError(f"cannot write {path}: {error.strerror}. What was saved before is unchanged") from None
 
 
 def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:

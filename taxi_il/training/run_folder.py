@@ -8,7 +8,8 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from taxi_il.errors import InputError, validating
-from taxi_il.training.checkpoints import load_checkpoint, save_checkpoint, write_atomically
+from taxi_il.files import write_atomically
+from taxi_il.training.checkpoints import load_checkpoint, save_checkpoint
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import BEST, LAST, METRICS, PARAMS
 

@@ -97,7 +97,7 @@ def test_the_help_lists_every_setting(kind, capsys):
         ("ppo --env-id Nothing-v0", "cannot make the environment 'Nothing-v0'"),
         ("ppo --env-id CartPole-v1 --features routes", "features: should be 'flat' or 'pixels', not 'routes'"),
         (f"ppo --env-id CartPole-v1 --out {shlex.quote(__file__)}", "cannot write in"),
-        ("ppo-finetune", "make one with `python scripts/bc.py --dagger --task pickup3`"),
+        ("ppo-finetune", "make one with `taxi-il bc --dagger --task pickup3`"),
         ("ppo-finetune --env-id CartPole-v1", "--init"),
         ("record", "out: is missing"),
         ("record --out data --episodes 0", "episodes: should be greater than or equal to 1"),
