@@ -16,7 +16,7 @@ from taxi_il.training.cluster import Cluster
 
 
 def generalized_advantages(
-    rewards: Tensor, values: Tensor, next_values: Tensor, continues: Tensor, gamma: float, gae_lambda: float
+    rewards: Tensor, values: Tensor, next_values: Tensor, continues: Tensor, gamma: float, gae_lambda: float | Tensor
 ) -> Tensor:
     """GAE over [steps, ...]. `continues` is False on an episode's last step, so that nothing leaks back across it."""
     advantages = rewards + gamma * next_values - values
@@ -42,8 +42,11 @@ class AdvantageEstimator(nn.Module):
         self.register_buffer("discounted_returns", torch.zeros_like(rollout.rewards[0]))
 
     @torch.no_grad()
-    def forward(self) -> tuple[Tensor, Tensor]:
-        """The rollout's advantages and values, each [steps, envs, agents]."""
+    def forward(self, is_choice: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The rollout's advantages and values, each [steps, envs, agents].
+
+        With `is_choice`, [steps + 1, envs], they hold only for the flagged states, and the critic is spared the rest.
+        """
         rollout, config = self._rollout, self._config
         rewards, truncated, continues = self._episodes()
         if self._has_potential:
@@ -56,8 +59,12 @@ class AdvantageEstimator(nn.Module):
             rewards = rewards.clamp(-config.clip_reward, config.clip_reward)
         if config.scale_rewards:
             rewards = rewards / self._return_deviation(rewards, continues)
-        values, next_values = self._values(truncated, continues)
-        return generalized_advantages(rewards, values, next_values, continues, config.gamma, config.gae_lambda), values
+        values, next_values = self._values(truncated, continues, is_choice)
+        # A lambda of 1 looks straight past a state, whatever value it is given.
+        gae_lambda = (
+            config.gae_lambda if is_choice is None else torch.where(is_choice[1:, :, None], config.gae_lambda, 1)
+        )
+        return generalized_advantages(rewards, values, next_values, continues, config.gamma, gae_lambda), values
 
     def _episodes(self) -> tuple[Tensor, Tensor, Tensor]:
         """Rewards, where a time limit cut the episode, and where it goes on. A team has all three in common."""
@@ -73,7 +80,7 @@ class AdvantageEstimator(nn.Module):
         )[:3]
         return rewards, truncated, going_on
 
-    def _values(self, truncated: Tensor, continues: Tensor) -> tuple[Tensor, Tensor]:
+    def _values(self, truncated: Tensor, continues: Tensor, is_choice: Tensor | None) -> tuple[Tensor, Tensor]:
         """Before each step, and after it."""
         rollout, model, memories = self._rollout, self._agent.model, self._rollout.memories
 
@@ -85,6 +92,8 @@ class AdvantageEstimator(nn.Module):
         if memories:
             values = self._replay_critic(memories)
             finals += [memories.critic[1:], memories.final_acts]
+        elif is_choice is not None:
+            values = self._values_of_choices(is_choice)
         else:
             values = self._of_each_state(model.value, [rollout.features, rollout.state])
         return self._now_and_next(values, final_value, finals, truncated, continues)
@@ -102,6 +111,15 @@ class AdvantageEstimator(nn.Module):
             memories.critic[1:][some] = after[: rollout.horizon - first]
             parts.append(values)
         return torch.cat(parts).unflatten(0, (steps, envs))
+
+    def _values_of_choices(self, is_choice: Tensor) -> Tensor:
+        """Zero for any other state."""
+        rollout = self._rollout
+        values = torch.zeros_like(rollout.alive, dtype=torch.float32)
+        for picks in is_choice.T.nonzero().split(2 * self._config.batch_size):
+            at = picks[:, 1], picks[:, 0]
+            values[at] = self._agent.model.value(rollout.features[at], rollout.state[at])
+        return values
 
     def _of_each_state(self, measure: Callable[..., Tensor], states: list[Tensor]) -> Tensor:
         # World by world, which keeps consecutive steps together for a network that shares their work.

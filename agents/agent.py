@@ -46,15 +46,13 @@ class Agent(Policy):
     def act(self, obs: Tensor) -> Tensor:
         rows = obs.to(self.device)
         history, at_once = self._history(rows), worlds_at_once(self.preprocess, rows)
-        actions, memories = [], []
-        for first in range(0, max(len(rows), 1), at_once):
-            some = slice(first, first + at_once)
-            features, recalled = self.preprocess(rows[some]), history.of_worlds(some) if history else None
-            distribution, memory = self.model.distribution_and_memory(features, self.masks(rows[some]), recalled)
-            actions.append(self.actions_for(rows[some], features, distribution.mode()))
-            memories += [] if memory is None else [memory[0]]
-        self._memory = torch.cat(memories) if memories else None
-        return torch.cat(actions).to(obs.device)
+        if len(rows) <= at_once:
+            actions, self._memory = self._actions_and_memory(rows, history)
+            return actions.to(obs.device)
+        shares = [slice(first, first + at_once) for first in range(0, len(rows), at_once)]
+        parts = [self._actions_and_memory(rows[some], history.of_worlds(some) if history else None) for some in shares]
+        self._memory = torch.cat([memory for _, memory in parts if memory is not None]) if history else None
+        return torch.cat([actions for actions, _ in parts]).to(obs.device)
 
     def reset(self, ended: Tensor | None = None) -> None:
         """Forget the last episode; in a batch, `ended` flags the worlds to forget."""
@@ -87,6 +85,11 @@ class Agent(Policy):
 
     def actions_for(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
         return self.shield.actions(obs, features, choices) if self.shield else choices
+
+    def _actions_and_memory(self, obs: Tensor, history: History | None) -> tuple[Tensor, Tensor | None]:
+        features = self.preprocess(obs)
+        distribution, memory = self.model.distribution_and_memory(features, self.masks(obs), history)
+        return self.actions_for(obs, features, distribution.mode()), None if memory is None else memory[0]
 
     def _history(self, obs: Tensor) -> History | None:
         if not self.architecture.memory:

@@ -111,6 +111,8 @@ class PpoConfig(_TrainerConfig):
     """Divide the starting policy's logits by this, or multiply its standard deviation. Greedy play is unchanged."""
     shuffle_run_length: Count = 1
     """Shuffle a rollout in runs of this many consecutive steps, for a network that does their shared work once."""
+    choice_threshold: Fraction = 0.0
+    """Learn only from steps at which the policy strays from its best actions with at least this chance. 0: from all."""
 
 
 class FinetuneConfig(PpoConfig):

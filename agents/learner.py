@@ -9,6 +9,7 @@ from torch import Tensor
 
 from agents.agent import Agent
 from agents.optimizer import Optimizer
+from agents.reuse import in_rollout
 from agents.weak_binding import WeaklyBound, weakly
 from buffers.rollout import Rollout
 from taxi_il.batch import BatchEnv
@@ -73,9 +74,10 @@ class RolloutLearner(ABC):
         rollout, env = self.rollout, self.env
         if rollout.memories:
             rollout.memories.carry_over()
-        for time in range(rollout.horizon):
-            features, masks = rollout.record_state(time, env.latest)
-            rollout.actions[time] = self.choose_actions(time, features, masks)
-            actions = self.agent.actions_for(rollout.obs[time], features, rollout.actions[time])
-            rollout.record_step(time, env.step(rollout.for_all_players(actions)))
+        with in_rollout(self.model):
+            for time in range(rollout.horizon):
+                features, masks = rollout.record_state(time, env.latest)
+                rollout.actions[time] = self.choose_actions(time, features, masks)
+                actions = self.agent.actions_for(rollout.obs[time], features, rollout.actions[time])
+                rollout.record_step(time, env.step(rollout.for_all_players(actions)))
         rollout.record_state(rollout.horizon, env.latest)

@@ -9,7 +9,9 @@ from torch import Tensor
 
 from agents.advantages import AdvantageEstimator
 from agents.agent import Agent
+from agents.choices import Choices
 from agents.config import FinetuneConfig, PpoConfig
+from agents.distributions import Categorical
 from agents.learner import RolloutLearner, torch_compiled
 from agents.optimizer import Optimizer, descend
 from agents.weak_binding import weakly
@@ -40,23 +42,29 @@ class PpoLearner(RolloutLearner):
         ]
         self.estimate = AdvantageEstimator(agent, self.rollout, config, cluster)
         self.advantages, self.values, self.returns = (torch.zeros_like(self.rollout.rewards) for _ in range(3))
+        self._choices = Choices(self.rollout, config.choice_threshold, cluster) if config.choice_threshold and not config.memory else None
         self._sample = torch_compiled(self._sample_actions, config.compile)
         self._losses = torch_compiled(self.losses, config.compile)
         self._update_critic = graphed(partial(weakly(self._update), trains_policy=False), self.graphs_updates)
         self._update_both = graphed(partial(weakly(self._update), trains_policy=True), self.graphs_updates)
 
     def choose_actions(self, time: int, features: Tensor, masks: Tensor | None) -> Tensor:
-        actions, self.rollout.log_probs[time], memory = self._sample(features, masks, self.rollout.history_at(time))
-        self.rollout.record_memory(time, memory)
+        rollout = self.rollout
+        distribution, actions, rollout.log_probs[time], memory = self._sample(features, masks, rollout.history_at(time))
+        rollout.record_memory(time, memory)
+        if self._choices and isinstance(distribution, Categorical):
+            self._choices.record(time, distribution, rollout.alive[time])
         return actions
 
     def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
         config, alive = self._config, self.rollout.alive[:-1]
         self.collect()
-        advantages, values = self.estimate()
+        is_choice = self._choices.flags if self._choices else None
+        advantages, values = self.estimate(is_choice)
+        learned = alive if is_choice is None else alive & is_choice[:-1, :, None]
         self.values.copy_(values)
         self.returns.copy_(values + advantages)
-        mean, variance = self._mean_and_variance(advantages, alive)
+        mean, variance = self._mean_and_variance(advantages, learned)
         self.advantages.copy_(
             (advantages - mean) / (variance.sqrt() + 1e-8) if config.normalize_advantages else advantages
         )
@@ -77,7 +85,9 @@ class PpoLearner(RolloutLearner):
         # change a clone, which the warm-up must leave alone.
         if not (warms_up and isinstance(config, FinetuneConfig)):
             self.model.observe(self.rollout.features[:-1], alive, self.cluster)
-        unexplained = variance / self._mean_and_variance(self.returns, alive)[1].clamp(min=1e-8)
+        unexplained = variance / self._mean_and_variance(self.returns, learned)[1].clamp(min=1e-8)
+        if self._choices:
+            metrics["choice_fraction"] = self._choices.share()
         return metrics | {"explained_variance": 1 - float(unexplained)}
 
     def losses(self, picks: Tensor, trains_policy: bool) -> tuple[Tensor, Tensor]:
@@ -129,11 +139,11 @@ class PpoLearner(RolloutLearner):
 
     def _sample_actions(
         self, features: Tensor, masks: Tensor | None, history: History | None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
+    ) -> tuple[Any, Tensor, Tensor, Tensor | None]:
         """Continuous actions are stored as sampled. Only the environment's copy is clipped to its bounds."""
         distribution, memory = self.model.distribution_and_memory(features, masks, history)
         actions = distribution.sample()
-        return actions, distribution.log_prob(actions), memory
+        return distribution, actions, distribution.log_prob(actions), memory
 
     def _update(self, picks: Tensor, trains_policy: bool) -> Tensor:
         loss, metrics = self._losses(picks, trains_policy)
@@ -147,13 +157,23 @@ class PpoLearner(RolloutLearner):
             shuffled = sequences[:, torch.randperm(sequences.shape[1], device=sequences.device)]
             return shuffled.tensor_split(min(-(-shuffled.numel() // self._batch_size), shuffled.shape[1]), dim=1)
         horizon, envs = self.rollout.ended.shape
-        count, run_length, device = horizon * envs, self._config.shuffle_run_length, self.agent.device
+        if self._choices:
+            # Each is full, since a CUDA graph takes one size, and all processes take as many steps.
+            count = max(1, round(self._choices.share() * horizon * envs / self._batch_size))
+            chosen = self._choices.world_by_world()
+            chosen = chosen[self._shuffled(len(chosen))]
+            size = min(self._batch_size, horizon * envs)
+            world_by_world = chosen[torch.arange(count * size, device=chosen.device) % len(chosen)]
+        else:
+            count, world_by_world = -(-horizon * envs // self._batch_size), self._shuffled(horizon * envs)
+        return (world_by_world % horizon * envs + world_by_world // horizon).tensor_split(count)
+
+    def _shuffled(self, count: int) -> Tensor:
+        """The numbers below `count`, in runs of consecutive ones."""
+        run_length, device = self._config.shuffle_run_length, self.agent.device
         runs = torch.randperm(-(-count // run_length), device=device)
-        world_by_world = (runs[:, None] * run_length + torch.arange(run_length, device=device)).flatten()
-        if count % run_length:
-            world_by_world = world_by_world[world_by_world < count]
-        picks = world_by_world % horizon * envs + world_by_world // horizon
-        return picks.tensor_split(-(-count // self._batch_size))
+        numbers = (runs[:, None] * run_length + torch.arange(run_length, device=device)).flatten()
+        return numbers[numbers < count] if count % run_length else numbers
 
     def _mean_and_variance(self, rows: Tensor, alive: Tensor) -> tuple[Tensor, Tensor]:
         """Over the living agents of all processes."""

@@ -33,7 +33,7 @@ class Policy(ABC):
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         """The action for one observation, or the action dict for an observation dict. `info` may hold action masks."""
         codec = self.codec
-        actions = self.act(torch.from_numpy(codec.encode(obs, info))[None])[0].cpu().numpy()
+        actions = self.act(torch.from_numpy(codec.encode(obs, info)[None])).cpu().numpy()[0]
         if not codec.uses_dicts(obs):
             return codec.to_env(actions[0])
         return {name: codec.to_env(action) for name, action in zip(codec.agents, actions, strict=True) if name in obs}

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from agents.model import Architecture
 from agents.networks import ActorAndCritic
+from agents.reuse import Reuse
 from agents.taxi.stops import NEVER, StopCritic, StopGraph
 from taxi_il.domain import Domain
 from taxi_il.domains.taxi.features import routes as column
@@ -25,7 +26,7 @@ class RoutesRater(nn.Module):
         self.embed = nn.Sequential(
             nn.Linear(column.FIRST_ACTION - column.PRESENT, width), nn.ReLU(), nn.Linear(width, width)
         )
-        self.graph = StopGraph(width, depth)
+        self.graph, self.reuse = StopGraph(width, depth), Reuse()
         self.order = nn.Linear(width, 1)
         nn.init.zeros_(self.order.weight)
         # Learned, but high from the start: a few stranded taxis would drown every other lesson in their variance.
@@ -35,19 +36,13 @@ class RoutesRater(nn.Module):
         rows = features[:, : self.layout.num_stops]
         first_link = column.FIRST_ACTION + self.layout.num_actions
         stops = torch.cat([rows[..., column.MEAN_DISTANCE : column.FIRST_ACTION], rows[..., first_link:]], -1)
-        if stops.is_cpu and not torch.compiler.is_compiling():
-            # Between two services only the taxi moves, so neighbouring steps share all of this work.
-            is_new = torch.cat([torch.ones(1, dtype=torch.bool), (stops[1:] != stops[:-1]).flatten(1).any(1)])
-            order, summary = self._compare(stops[is_new])
-            latest_new = is_new.cumsum(0) - 1
-            order, summary = order.index_select(1, latest_new), summary.index_select(0, latest_new)
-        else:
-            order, summary = self._compare(stops)
+        # Between two services only the taxi moves, so neighbouring steps share all of this work.
+        order, summary = self.reuse(self._compare, stops)
         by_stop = rows.transpose(0, 1)[..., None]
-        scores = order - by_stop[:, :, column.DISTANCE] + NEVER * (1 - by_stop[:, :, column.IS_OPEN])
+        scores = order.transpose(0, 1) - by_stop[:, :, column.DISTANCE] + NEVER * (1 - by_stop[:, :, column.IS_OPEN])
         return scores, summary, by_stop[0, :, column.MEAN_DISTANCE].float()
 
-    def _compare(self, stops: Tensor) -> tuple[Tensor, Tensor]:
+    def _compare(self, stops: Tensor) -> list[Tensor]:
         """Lengths are measured in the map's mean distance, so that what is learned on one map holds on another."""
         sizes = [1, column.ONWARD_LEG - column.PRESENT, column.FIRST_ACTION - column.ONWARD_LEG]
         by_stop = stops.transpose(0, 1).contiguous().float()
@@ -57,7 +52,8 @@ class RoutesRater(nn.Module):
         is_safe = flags[..., column.IS_SAFE - column.PRESENT, None]
         # A station is no end in itself, so the way there includes refuelling and driving on to a stop.
         detour = flags[..., column.IS_STATION - column.PRESENT, None] * (1 + lengths[..., :1])
-        return scale * (self.order(compared) - self.out_of_range_cost * (1 - is_safe)) - detour, summary
+        order = scale * (self.order(compared) - self.out_of_range_cost * (1 - is_safe)) - detour
+        return [order.transpose(0, 1), summary]
 
 
 class RoutesActor(nn.Module):

@@ -17,6 +17,8 @@ NEVER = -1e4
 """A score that no softmax picks. Finite, so that a taxi with nothing to do still has a distribution."""
 USUAL_STOPS = 4
 """Sums over stops are divided by this, to keep them near the size of one term."""
+LOUDEST_FLOOR = 1e-4
+"""Keeps the gradient of a norm finite where all messages are zero."""
 
 
 class StopGraph(nn.Module):
@@ -59,7 +61,7 @@ def messages_among_stops(sent: Tensor, received: Tensor, links: Tensor, link_wei
 
 def loudest(messages: Tensor) -> Tensor:
     """The Euclidean norm picks out the loudest message much as a maximum does, with a far cheaper gradient."""
-    return ((messages * messages).sum(0) + 1e-4).sqrt()
+    return ((messages * messages).sum(0) + LOUDEST_FLOOR).sqrt()
 
 
 class StopCritic(nn.Module):

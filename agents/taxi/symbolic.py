@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from agents.model import Architecture
 from agents.networks import ActorAndCritic
 from agents.taxi.stops import NEVER, StopCritic, StopGraph
+from agents.taxi.symbolic_single import ORDER_GAIN, SCALE, SingleObservationActor
 from taxi_il.domain import Domain
 from taxi_il.domains.taxi.features.symbolic import (
     OFFSET,
@@ -17,11 +18,6 @@ from taxi_il.domains.taxi.features.symbolic import (
     TAXI_CELL,
 )
 from taxi_il.preprocessors import Preprocessor
-
-_SCALE = 4.0
-"""Scores are in steps; this brings the layers' outputs to that size."""
-_ORDER_GAIN = 8.0
-"""Fine-tuning softens a clone's logits about tenfold. Without this gain the order would learn that much slower."""
 
 
 class SymbolicRater(nn.Module):
@@ -41,21 +37,33 @@ class SymbolicRater(nn.Module):
         columns = features.permute(2, 1, 0).contiguous()
         present = columns[PRESENT, ..., None].float()
         way = self.way(_embed(self.way_words, [columns[TAXI_CELL], columns[OFFSET], *columns[STOP_CELL:]]))
-        places = torch.stack([columns[STOP_ROW], columns[STOP_COL]], -1) / _SCALE
+        places = torch.stack([columns[STOP_ROW], columns[STOP_COL]], -1) / SCALE
         offsets = places[:, None] - places
         links = torch.cat([offsets, offsets.abs()], -1)
         stops, summary = self.graph(_embed(self.order_words, list(columns[ONWARD_CELL:])), present, links)
-        scores = _SCALE * (way + _ORDER_GAIN * self.order(stops)) + NEVER * (1 - present)
-        return scores, summary, torch.full_like(present[0], _SCALE)
+        scores = SCALE * (way + ORDER_GAIN * self.order(stops)) + NEVER * (1 - present)
+        return scores, summary, torch.full_like(present[0], SCALE)
 
 
 class SymbolicActor(nn.Module):
     def __init__(self, rater: SymbolicRater) -> None:
         super().__init__()
         self.rater = rater
+        self._single: tuple[int, SingleObservationActor] | None = None
 
     def forward(self, features: Tensor) -> Tensor:
+        if len(features) == 1 and features.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling()):
+            rows = features.numpy()[0]
+            if len(rows := rows[rows[:, PRESENT] > 0]):
+                return torch.from_numpy(self._single_observation_actor().logits(rows)[None])
         return self.rater(features)[0].amax(0)
+
+    def _single_observation_actor(self) -> SingleObservationActor:
+        # An optimiser or a deep copy gives the weights new memory.
+        address = self.rater.way_words.data_ptr()
+        if self._single is None or self._single[0] != address:
+            self._single = address, SingleObservationActor(self.rater)
+        return self._single[1]
 
 
 class SymbolicCritic(StopCritic):

@@ -164,12 +164,12 @@ def _cached(jit: Callable[..., Any], function: Callable[..., None], **options: A
 
 
 def _convert(value: Any, convert: Callable[[Any], Any], scalars: Callable[[Any], Any] = lambda value: value) -> Any:
-    if isinstance(value, torch.Tensor | Records):
-        return convert(value)
+    if isinstance(value, int):  # first, since asking whether it is a tensor is slow
+        return scalars(value)
     if isinstance(value, tuple):
         items = [_convert(item, convert, scalars) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
-    return scalars(value)
+    return convert(value) if isinstance(value, Records | torch.Tensor) else scalars(value)
 
 
 def _type_of(array: torch.Tensor | Records) -> tuple[Any, ...]:
