@@ -1,10 +1,12 @@
 """Measure simulator, expert and training speed."""
 
+import io
 import json
 
 from taxi_il.command import run_command
 from taxi_il.errors import validating
 from taxi_il.evaluation.benchmark_config import BenchmarkConfig
+from taxi_il.files import write_atomically
 from taxi_il.reports.targets import prepare_target
 
 
@@ -17,10 +19,12 @@ def measure(config: BenchmarkConfig) -> None:
     speeds = benchmark(config)
     print(speeds.text())
     if config.json_file:
-        config.json_file.write_text(json.dumps(speeds.as_json(), indent=2) + "\n")
+        write_atomically(config.json_file, (json.dumps(speeds.as_json(), indent=2) + "\n").encode())
     if config.plot:
+        picture = io.BytesIO()
         with validating(config.plot):
-            speeds.figure().savefig(config.plot)
+            speeds.figure().savefig(picture, format=config.plot.suffix[1:] or "png")
+        write_atomically(config.plot, picture.getvalue())
 
 
 def main(words: list[str] | None = None, prog: str | None = None) -> None:

@@ -57,7 +57,8 @@ def validating(source: object = None) -> Iterator[None]:
         yield
     except ValueError as error:
         message = explain(error) if isinstance(error, ValidationError) else str(error)
-        raise InputError(message if source is None else f"{source}: {message}") from None
+        is_named = source is None or message.startswith(f"{source}: ")
+        raise InputError(message if is_named else f"{source}: {message}") from None
 
 
 def read_text(path: Path) -> str:
