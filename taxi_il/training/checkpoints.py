@@ -1,7 +1,9 @@
 """Checkpoint files: nested dicts of tensors and plain data, as safetensors with JSON metadata. No pickle."""
 
 import json
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,7 @@ from taxi_il.files import write_atomically
 
 CHECKPOINT_FORMAT_VERSION = 1
 _METADATA_KEY = "taxi_il"
-_TENSOR = "$tensor"
+_TENSOR, _CHECKSUM = "$tensor", "$crc32"
 
 
 def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
@@ -28,27 +30,61 @@ def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
             return {key: set_aside(item, f"{name}/{key}" if name else key) for key, item in value.items()}
         return value
 
-    outline = json.dumps(set_aside({"format_version": CHECKPOINT_FORMAT_VERSION, **state}, ""), allow_nan=False)
-    write_atomically(path, save(tensors, {_METADATA_KEY: outline}))
+    outline = set_aside({"format_version": CHECKPOINT_FORMAT_VERSION, **state}, "")
+    # Not a metadata key of its own: safetensors writes those in any order, and equal states should give equal files.
+    outline[_CHECKSUM] = _checksum(outline, tensors)
+    write_atomically(path, save(tensors, {_METADATA_KEY: json.dumps(outline, allow_nan=False)}))
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
-    """Tensors come back on the CPU, wherever they were saved from."""
+    """Tensors come back on the CPU, wherever they were saved from. A file without a checksum is taken on trust."""
+    with _opened(path) as (file, outline):
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118, it is no dict
+    if _CHECKSUM in outline and outline.pop(_CHECKSUM) != _checksum(outline, tensors):
+        raise InputError(f"{path} is damaged: its content does not match its checksum")
+
+    def put_back(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        if _TENSOR not in value:
+            return {key: put_back(item) for key, item in value.items()}
+        if value[_TENSOR] not in tensors:
+            raise InputError(f"{path} is damaged: it lacks the tensor {value[_TENSOR]}")
+        return tensors[value[_TENSOR]]
+
+    return put_back(outline)
+
+
+def load_plain_data(path: Path) -> dict[str, Any]:
+    """A checkpoint with placeholders for its tensors. It reads only the header, so the checksum goes unchecked."""
+    with _opened(path) as (_, outline):
+        return outline
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
     with path.open("rb") as raw:
         # Eight bytes give the length of the header, which is a JSON object.
         if raw.read(9)[8:] not in (b"{", b""):
-            raise InputError(f"{path} is not a safetensors file, so not a checkpoint; pickled weights are never loaded")
+            raise InputError(f"{path} is damaged, or is not a safetensors file; pickled weights are never loaded")
     try:
         with safe_open(path, "pt") as file:
-            outline = (file.metadata() or {}).get(_METADATA_KEY)
-            if outline is None or not isinstance(json.loads(outline), dict):
+            outline = json.loads((file.metadata() or {}).get(_METADATA_KEY, "null"))
+            if not isinstance(outline, dict):
                 raise InputError(f"{path} is a safetensors file, but not a taxi-il checkpoint")
-            check_format_version(path, json.loads(outline), CHECKPOINT_FORMAT_VERSION)
-            return json.loads(
-                outline, object_hook=lambda item: file.get_tensor(item[_TENSOR]).clone() if _TENSOR in item else item
-            )
+            check_format_version(path, outline, CHECKPOINT_FORMAT_VERSION)
+            yield file, outline
     except (SafetensorError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is truncated or damaged ({error})") from None
+
+
+def _checksum(outline: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -> int:
+    checksum = zlib.crc32(json.dumps(outline).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype} {list(tensor.shape)}".encode(), checksum)
+        if tensor.numel():
+            checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum
 
 
 def save_model(model: torch.nn.Module, checkpoint_dir: str | Path, name: str) -> Path:

@@ -1,4 +1,6 @@
 import pickle
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import torch
@@ -54,3 +56,25 @@ def test_a_pickle_is_refused_without_being_run(path, tmp_path, save):
     with pytest.raises(InputError, match="not a safetensors file"):
         load_checkpoint(path)
     assert not witness.exists()
+
+
+def test_no_changed_byte_changes_what_is_loaded(path):
+    save_checkpoint(path, {"weights": torch.ones(2), "flag": torch.tensor(True), "none": torch.ones(0), "steps": 64})
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with suppress(InputError):
+            state = load_checkpoint(path)
+            assert (state["weights"].tolist(), state["flag"].item(), state["steps"]) == ([1, 1], True, 64)
+
+
+@pytest.mark.parametrize("half", [0, 1])
+def test_a_stored_checksum_still_holds_and_shows_damage(path, half):
+    stored = Path(__file__).parents[2] / "data/formats/checksummed_v1.safetensors"
+    assert load_checkpoint(stored)["model"]["weight"].tolist() == list(range(200))
+    content = bytearray(stored.read_bytes())
+    middle = len(content) // 2
+    content[half * middle : (half + 1) * middle] = bytes(middle)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="is damaged"):
+        load_checkpoint(path)
