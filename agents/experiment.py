@@ -3,22 +3,21 @@
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic
 
 from agents.agent import read_policy
 from agents.config import FinetuneConfig, ImitationConfig
 from agents.dataset_settings import settle_on_dataset
+from agents.idle_settings import Run, chosen_settings, warn_of_idle_settings
+from agents.stored_settings import DOMAIN_SETTINGS, TASK_SETTINGS, Config, changed_keys, settings_of_run, with_one_task
 from taxi_il.domain import Domain
 from taxi_il.domains.reference import DomainRef, EnvFactory
-from taxi_il.errors import InputError
+from taxi_il.errors import InputError, validating
 from taxi_il.invocation import command_line
-from taxi_il.training.config import TrainingConfig
+from taxi_il.training.config import TrainingConfig, read_params_file
 from taxi_il.training.locations import BEST, PARAMS, find_policy, runs_folder, seed_run, seed_runs
-from taxi_il.training.run_folder import check_is_free, stored_params
-
-Config = TypeVar("Config", bound=TrainingConfig)
-
-_DOMAIN_SETTINGS = ("task", "task_definition", "env_id")
+from taxi_il.training.replacement import other_runs, own_runs
+from taxi_il.training.run_folder import check_is_free, has_checkpoint, stored_params
 
 
 @dataclass(frozen=True)
@@ -38,13 +37,15 @@ class _Draft(Generic[Config]):
     is_domain_chosen: bool
     """If not, `domain` is the default, which gives way to that of a dataset, a clone or a stored run."""
     make_env: EnvFactory | None
+    own_parts: tuple[str, ...]
+    """Which of `network` and `expert` the user supplies."""
 
     def on(self, domain: Domain, config: Config) -> "_Draft[Config]":
         return replace(self, config=config, domain=domain, is_domain_chosen=True)
 
 
 def plan_experiments(
-    config: Config, make_env: EnvFactory | None = None, has_own_network: bool = False
+    config: Config, make_env: EnvFactory | None = None, has_own_network: bool = False, has_own_expert: bool = False
 ) -> list[Experiment[Config]]:
     """One for each seed. All are checked before any is run."""
     if config.names("task") and config.env_id:
@@ -53,21 +54,53 @@ def plan_experiments(
         raise InputError("give --seed or --seeds, not both")
     if len(set(config.seeds)) < len(config.seeds):
         raise InputError("seeds: names a seed twice")
-    if config.config:
-        overridden = _DOMAIN_SETTINGS if config.names("task", "env_id") else ()
-        from_file = config.read_params(config.config)
-        given = {name: value for name, value in from_file.items() if name not in overridden} | config.given()
-        config = config.changed(**given)
+    own_parts = ("network",) * has_own_network + ("expert",) * has_own_expert
+    draft = _first_draft(config, make_env, own_parts)
+    experiments = [_plan(draft, seed) for seed in config.seeds or [None]]
+    first = experiments[0]
+    chosen = chosen_settings(config, draft.config, _tuned(first.config, first.domain))
+    warn_of_idle_settings(chosen, Run(first.config, first.domain, bool(make_env)))
+    _warn_of_hidden_seeds(first)
+    return experiments
+
+
+def _first_draft(config: Config, make_env: EnvFactory | None, own_parts: tuple[str, ...]) -> _Draft[Config]:
+    """With the settings of `--config`, under those that were given."""
+    names_domain = config.names("task") or bool(config.env_id or config.task_definition)
+    if source := config.config:
+        from_file = type(config)(**config.read_params(source))
+        from_file = from_file.without(*DOMAIN_SETTINGS) if names_domain else from_file
+        config = from_file.changed(**(config if names_domain else config.without(*DOMAIN_SETTINGS)).given())
+    for part in config.python_arguments:
+        if part != "make_env" and part not in own_parts and not config.resume:
+            warnings.warn(f"these settings are of a run with its own {part}, and this run has none", stacklevel=2)
+    config = config.without(*TASK_SETTINGS) if make_env else with_one_task(config, source or "the config")
     reference = _reference(config)
-    draft = _Draft(config, reference.resolve(make_env), bool(make_env or reference.settings()), make_env)
-    return [_plan(draft, seed, has_own_network) for seed in config.seeds or [None]]
+    is_stored = not names_domain if source else config.python_arguments
+    if is_stored:
+        domain = _stored_domain(reference, make_env, source or "the config", config.python_arguments)
+    else:
+        domain = reference.resolve(make_env)
+    return _Draft(config, domain, bool(make_env or reference.settings()), make_env, own_parts)
 
 
 def _reference(config: TrainingConfig) -> DomainRef:
     return DomainRef(config.task if config.names("task") else None, config.task_definition, config.env_id)
 
 
-def _plan(draft: _Draft, seed: int | None, has_own_network: bool) -> Experiment:
+def _stored_domain(reference: DomainRef, make_env: EnvFactory | None, source: object, python_arguments: Any) -> Domain:
+    """After a run with `make_env`, the id is only a name, even if Gymnasium knows an environment by it."""
+    if make_env or not reference.env_id:
+        return reference.resolve(make_env)
+    if "make_env" in python_arguments:
+        raise InputError(f"{source} is of a run on a make_env; pass it again, as train(..., make_env=)")
+    try:
+        return reference.resolve()
+    except InputError as error:
+        raise InputError(f"{str(error).rstrip('.')}. If {source} is of a run on a make_env, pass it again") from None
+
+
+def _plan(draft: _Draft, seed: int | None) -> Experiment:
     if seed is not None:
         draft = replace(draft, config=draft.config.changed(seed=seed))
     config = draft.config
@@ -86,23 +119,24 @@ def _plan(draft: _Draft, seed: int | None, has_own_network: bool) -> Experiment:
         draft = _resumed(draft, params)
     elif isinstance(config, FinetuneConfig):
         draft = _with_clone(draft, seed)
-        if out.resolve() == find_policy(str(draft.config.init)).parent.resolve():
-            raise InputError(f"{out} is the run to start from; choose another --out")
-    domain = draft.domain.configured(draft.config.backend, draft.config.workers)
-    config = _completed(draft.config, domain)
-    instead = domain.features_named(str(config.features)).instead_for_own_network
-    if has_own_network and instead and not draft.config.features:
-        config = _completed(draft.config.changed(features=instead), domain)
-    _warn_of_idle_settings(draft.config, config)
+        _check_clone_is_spared(draft.config, out)
+    # Where there is no choice of backend, naming another gets the warning of an idle setting.
+    backend = draft.domain.backends[0] if len(draft.domain.backends) == 1 else draft.config.backend
+    domain = draft.domain.configured(backend, draft.config.workers)
+    config = _completed(draft, domain)
     check_is_free(out, config)
     return Experiment(config, domain, out)
 
 
-def _warn_of_idle_settings(given: TrainingConfig, config: TrainingConfig) -> None:
-    if given.action_noise and isinstance(config, ImitationConfig) and config.demonstrations:
-        warnings.warn("action_noise does nothing with demonstrations; set it in the task that you record", stacklevel=2)
-    if config.memory and given.names("sequence_length") and config.sequence_length > config.horizon:
-        warnings.warn(f"sequence_length is cut to the rollout's {config.horizon} steps; raise --horizon", stacklevel=2)
+def _warn_of_hidden_seeds(experiment: Experiment) -> None:
+    config, out = experiment.config, experiment.out
+    others = [] if config.overwrite or config.resume else other_runs(out, config)
+    if others and (not config.seeds or out.parent in others):
+        warnings.warn(
+            f"{out.parent if config.seeds else out} will hold both a single run and runs of several seeds, and its "
+            "name will stand for the single run; replace the old with --overwrite, or choose another --out",
+            stacklevel=2,
+        )
 
 
 def _default_folder(config: TrainingConfig, domain: Domain) -> Path:
@@ -114,23 +148,44 @@ def _default_folder(config: TrainingConfig, domain: Domain) -> Path:
     return dagger if config.dagger or only_dagger_to_resume else own
 
 
-def _completed(config: Config, domain: Domain) -> Config:
-    if config.features is not None:
-        domain.features_named(config.features)
+def _tuned(config: TrainingConfig, domain: Domain) -> dict[str, Any]:
     teacher = {"expert": domain.baseline} if isinstance(config, ImitationConfig) and domain.baseline else {}
-    defaults = {"features": domain.first_features, **teacher, **domain.tuned_settings(config)}
-    return config.with_defaults(defaults).changed(**DomainRef.to(domain).settings())
+    return {"features": domain.first_features, **teacher, **domain.tuned_settings(config)}
+
+
+def _completed(draft: _Draft[Config], domain: Domain) -> Config:
+    config, reference = draft.config, DomainRef.to(domain)
+    if config.backend not in domain.backends:
+        config = config.without("backend")
+    offer = domain.features_named(config.features or _tuned(config, domain)["features"])
+    if "network" in draft.own_parts and offer.instead_for_own_network and not config.features:
+        config = config.changed(features=offer.instead_for_own_network)
+    needs_make_env = bool(draft.make_env and reference.env_id)
+    record = reference.settings() | {
+        "task_definition_of": reference.task,
+        "python_arguments": ("make_env",) * needs_make_env + draft.own_parts,
+    }
+    settled = config.with_defaults(_tuned(config, domain)).given()
+    with validating():
+        return type(config)(**{name: settled[name] for name in settled.keys() - DOMAIN_SETTINGS} | record)
 
 
 def _resumed(draft: _Draft[Config], params: Path) -> _Draft[Config]:
     """The run's own settings. A command may repeat them, but not contradict them."""
     config, out = draft.config, params.parent
-    stored = type(config)(**config.read_params(params))
-    trained_on = _reference(stored).resolve(draft.make_env if stored.env_id else None)
-    asked = trained_on.aligned(draft.domain)
-    if draft.is_domain_chosen and asked.configured().description() != trained_on.configured().description():
+    stored = settings_of_run(type(config), params)
+    if lacking := [part for part in stored.python_arguments if part not in ("make_env", *draft.own_parts)]:
+        raise InputError(f"{out} was trained with its own {lacking[0]}; pass it again, as train(..., {lacking[0]}=)")
+    if has_checkpoint(out) and not (stored.names("seed") or config.names("seed")):
+        raise InputError(f"{params} has no seed; give the one that the run was started with as --seed")
+    make_env = draft.make_env if stored.env_id else None
+    trained_on = _stored_domain(_reference(stored), make_env, params, stored.python_arguments)
+    played, asked = trained_on.configured(), trained_on.aligned(draft.domain).configured()
+    if draft.is_domain_chosen and asked.description() != played.description():
+        edits = changed_keys(played, asked) if asked.name == played.name else []
         raise InputError(
-            f"{out} was trained on {trained_on.name} as its {PARAMS} defines it, which {draft.domain.name} now is not"
+            f"{out} was trained on {played.name} as its {PARAMS} defines it, which {asked.name} now is not"
+            + (f": it differs in {', '.join(edits)}. Leave out the task to resume with the stored one" if edits else "")
         )
     if isinstance(config, FinetuneConfig) and isinstance(stored, FinetuneConfig) and config.init and stored.init:
         # --init may name the folder of all the seeds, or a file in the run.
@@ -139,11 +194,8 @@ def _resumed(draft: _Draft[Config], params: Path) -> _Draft[Config]:
             raise InputError(
                 f"{out} was started with init {stored.init}, not {config.init}; to change it, start a new run"
             )
-    changes = {
-        name: value
-        for name, value in config.given().items()
-        if value is not None and name not in (*_DOMAIN_SETTINGS, "init")
-    }
+    settled = (*DOMAIN_SETTINGS, "init", "python_arguments", *["backend"] * (len(trained_on.backends) == 1))
+    changes = {name: value for name, value in config.given().items() if value is not None and name not in settled}
     # The dataset may have moved. The checkpoint knows it by its content.
     may_move = {"demonstrations"} if isinstance(stored, ImitationConfig) and stored.demonstrations else set()
     for name, before in stored.given().items():
@@ -166,9 +218,19 @@ def _with_clone(draft: _Draft[FinetuneConfig], seed: int | None) -> _Draft[Finet
     for name, value in network.items():
         if (asked := config.given().get(name)) not in (None, value):
             raise InputError(f"{name} comes from {init}, which has {value}, not {asked}")
-    is_named = bool(_reference(config).settings())
-    domain = draft.domain if is_named else DomainRef.to(clone.trained_on).resolve(draft.make_env)
+    domain, params = draft.domain, clone.path.with_name(PARAMS)
+    if not _reference(config).settings():
+        reference = DomainRef.to(clone.trained_on)
+        needs = read_params_file(params).get("python_arguments", ()) if reference.env_id and params.exists() else ()
+        domain = _stored_domain(reference, draft.make_env, clone.path, needs)
     return draft.on(clone.trained_on.aligned(domain), config.changed(**network, init=init))
+
+
+def _check_clone_is_spared(config: FinetuneConfig, out: Path) -> None:
+    clone = find_policy(str(config.init)).parent.resolve()
+    for run in (*own_runs(out, config), *(other_runs(out, config) if config.overwrite else ())):
+        if run.resolve() == clone:
+            raise InputError(f"{run} is the run to start from; choose another --out")
 
 
 def _dagger_run(config: TrainingConfig, domain: Domain) -> Path:

@@ -1,4 +1,6 @@
-"""Refuses a replay buffer or a gradient step that will not fit, before training begins."""
+"""Refuses a rollout, a replay buffer or a gradient step that will not fit, before training begins."""
+
+import warnings
 
 import torch
 from torch import Tensor
@@ -6,17 +8,35 @@ from torch import Tensor
 from agents.agent import Agent
 from agents.config import ImitationConfig
 from agents.imitation import labels_in_a_step
+from taxi_il.domain import Domain
+from taxi_il.envs.worker_batch import MAX_HOST_ENVS
 from taxi_il.hardware import CPU, check_memory
+from taxi_il.preprocessors import feature_bytes
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 
 _PROBE = 8
 _COPIES_TO_SAVE = 3  # a checkpoint's own tensors, and two of its bytes while they are serialised
 _COPIES_OF_WEIGHTS = 4  # gradients, their joined copy and Adam's two moments
+_NUMBERS_IN_A_ROW = 16  # rewards, advantages, returns and their working copies
+
+
+def check_rollout_fits(domain: Domain, config: TrainingConfig, device: torch.device, cluster: Cluster) -> None:
+    """By the least that it can take, before a world is made or a kernel compiled. `Rollout` checks its exact size."""
+    envs, codec = config.num_envs // cluster.size, domain.codec
+    if not domain.is_simulated and envs > MAX_HOST_ENVS:
+        return  # the domain refuses that at once, and names the limit
+    with warnings.catch_warnings(action="ignore"):  # the agent's own preprocessor gives them
+        features = feature_bytes(domain.preprocessor(str(config.features), device))
+    row_bytes = features + 2 * codec.observation_size * codec.dtype.itemsize + 4 * _NUMBERS_IN_A_ROW
+    players = len(codec.agents)
+    world_bytes = (1 if domain.takes_turns else players) * row_bytes + 2 * 4 * players * config.memory
+    what = f"a rollout of {config.horizon:,} steps in {envs:,} worlds"
+    check_memory((config.horizon + 1) * envs * world_bytes, device, what, "num_envs or horizon")
 
 
 def check_training_fits(agent: Agent, obs: Tensor, config: TrainingConfig, cluster: Cluster) -> None:
-    """`obs` are any of the domain's observations. Worlds and rollouts are checked where they are made."""
+    """`obs` are any of the domain's observations. Worlds are checked where they are made."""
     imitates, device = isinstance(config, ImitationConfig), agent.device
     features = agent.preprocess(obs[: 2 * _PROBE].to(device))
     if isinstance(config, ImitationConfig) and not config.demonstrations:

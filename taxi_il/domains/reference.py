@@ -1,6 +1,6 @@
 """How settings name a domain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -22,8 +22,11 @@ class DomainRef:
 
     @classmethod
     def to(cls, domain: Domain) -> Self:
-        described = domain.description()
-        return cls(described.get("task"), described.get("definition"), described.get("env_id"))
+        return cls.described(domain.description())
+
+    @classmethod
+    def described(cls, description: Mapping[str, Any]) -> Self:
+        return cls(description.get("task"), description.get("definition"), description.get("env_id"))
 
     def settings(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value is not None}

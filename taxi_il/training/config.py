@@ -42,6 +42,10 @@ class TrainingConfig(Checked):
     """A named task, a TOML or layout file, or a Python file that registers a domain."""
     task_definition: Annotated[dict[str, Any] | None, tyro.conf.Suppress] = None
     """The task written out, so that `params.json` re-runs without the task's files."""
+    task_definition_of: Annotated[str | None, tyro.conf.Suppress] = None
+    """The task that was written out. It shows whether `task` has since been edited."""
+    python_arguments: Annotated[tuple[Literal["make_env", "network", "expert"], ...], tyro.conf.Suppress] = ()
+    """What `train` was handed that no file can hold, and that a resume or a repeat therefore needs again."""
     env_id: str | None = None
     """Instead of a task: a Gymnasium id, `module:Env-v0`, or `module:parallel_env` for PettingZoo."""
     backend: str = "simulator"
@@ -61,7 +65,7 @@ class TrainingConfig(Checked):
     resume: bool = False
     """Continue the run in --out from its last checkpoint."""
     overwrite: bool = False
-    """Replace the run in --out."""
+    """Replace the experiment in --out, with all its seeds."""
     config: Path | None = None
     """A params.json to take the settings from."""
 
@@ -79,9 +83,9 @@ class TrainingConfig(Checked):
     """Lower the learning rate linearly to zero."""
     clip_grad_norm: NonNegative = 0.5
     """The largest gradient norm, for actor and critic each. 0 turns clipping off."""
-    width: Count = Field(default=64, le=4096)
+    width: int = Field(default=64, ge=1, le=4096)
     """Units in a hidden layer."""
-    depth: Count = Field(default=2, le=16)
+    depth: int = Field(default=2, ge=1, le=16)
     """Hidden layers, or rounds of message passing."""
     memory: Natural = Field(default=0, le=4096)
     """Units in a recurrent core, a GRU, with which the network remembers its episode. 0 gives it none."""
@@ -94,7 +98,7 @@ class TrainingConfig(Checked):
 
     eval_every: Count = 100_000
     """Environment steps between evaluations, each followed by a checkpoint."""
-    eval_episodes: Count = Field(default=16, le=1_000_000)
+    eval_episodes: int = Field(default=16, ge=1, le=1_000_000)
     """Validation episodes, which choose the best checkpoint."""
     tensorboard: bool = False
     """Also log the metrics for TensorBoard, in the run's folder."""
@@ -109,7 +113,7 @@ class TrainingConfig(Checked):
 
     def given(self) -> dict[str, Any]:
         """The settings that were named, as against those left to their defaults."""
-        return {name: getattr(self, name) for name in self.model_fields_set}
+        return {name: value for name, value in self if name in self.model_fields_set}
 
     def names(self, *settings: str) -> bool:
         """Whether any of `settings` was given."""
@@ -119,6 +123,11 @@ class TrainingConfig(Checked):
         with validating():
             return type(self)(**self.given() | values)
 
+    def without(self, *settings: str) -> Self:
+        """As if `settings` had not been given."""
+        with validating():
+            return type(self)(**{name: value for name, value in self.given().items() if name not in settings})
+
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
         """`defaults` fill in the settings that were not given, or given as None."""
         given = {name: value for name, value in self.given().items() if value is not None}
@@ -126,25 +135,37 @@ class TrainingConfig(Checked):
             return type(self)(**{**defaults, **given})
 
     def params(self) -> dict[str, Any]:
-        """The content of `params.json`."""
-        settings = self.model_dump(mode="json", exclude=self.NOT_STORED)
+        """The content of `params.json`. It names no task, backend or expert that the run does not use."""
+        unused = {"task", "backend", "expert"} if self.env_id else {"expert"} & set(self.python_arguments)
+        unused |= {name for name in ("task_definition_of", "python_arguments") if not getattr(self, name)}
+        settings = self.model_dump(mode="json", exclude=self.NOT_STORED | unused)
         settings["task_definition"] = settings.pop("task_definition")  # last, since it is long
         return {"format_version": PARAMS_FORMAT_VERSION, "trainer": self.trainer, **settings}
 
     @classmethod
     def read_params(cls, path: Path) -> dict[str, Any]:
         """The settings in a `params.json`, which may name only some."""
-        try:
-            settings = json.loads(read_text(path))
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path} is cut short or is not JSON: {error}") from None
+        settings = read_params_file(path)
         with validating(path):
-            if not isinstance(settings, dict):
-                raise InputError("should hold a JSON object of settings")
-            check_format_version("the file", settings, PARAMS_FORMAT_VERSION)
             settings.pop("format_version", None)
             if (trainer := settings.pop("trainer", cls.trainer)) != cls.trainer:
                 raise InputError(f"its settings are for {trainer}, not {cls.trainer}")
             if misplaced := sorted(cls.NOT_STORED & settings.keys()):
                 raise InputError(f"{misplaced[0]} does not belong in this file; give --{misplaced[0]} instead")
             return cls.model_validate(settings).given()
+
+
+def read_params_file(path: Path) -> dict[str, Any]:
+    """A `params.json` of any trainer, with its values unchecked."""
+    try:
+        settings = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path} is cut short or is not JSON: {error}") from None
+    with validating(path):
+        if not isinstance(settings, dict):
+            raise InputError("should hold a JSON object of settings")
+        check_format_version("the file", settings, PARAMS_FORMAT_VERSION)
+    # Files in this format may list the default task and backend beside the environment that was played instead.
+    if settings.get("env_id") and settings.get("task") == "pickup3" and settings.get("task_definition", {}) is None:
+        return {name: value for name, value in settings.items() if name not in ("task", "backend")}
+    return settings

@@ -8,6 +8,11 @@ from taxi_il.errors import InputError
 
 checkpoint_dir = Path("checkpoints")
 PARAMS, BEST, LAST, METRICS = "params.json", "best.safetensors", "last.safetensors", "metrics.jsonl"
+STARTING = ".starting.json"
+"""A new run's settings, from its start until its first files have taken the place of an old run's.
+
+While it is there the other files count for nothing, so a kill between any two writes leaves a run that starts afresh.
+"""
 
 
 def runs_folder(domain_name: str) -> Path:

@@ -214,11 +214,14 @@ def test_a_full_disk_stops_the_run_and_keeps_its_checkpoint(config, home, tmp_pa
     def no_space(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    def open_but_not_to_append(path, *mode, **keywords):
+        return no_space() if "a" in mode else real_open(path, *mode, **keywords)
+
     def fill_disk():
         if failing == "checkpoint":
             monkeypatch.setattr(os, "fsync", no_space)
         else:
-            monkeypatch.setattr(Path, "open", lambda path, *mode: no_space() if "a" in mode else real_open(path, *mode))
+            monkeypatch.setattr(Path, "open", open_but_not_to_append)
 
     with after_iteration(3, fill_disk), pytest.raises(InputError, match=r"cannot write .*No space left"):
         train(config("ppo", tmp_path))

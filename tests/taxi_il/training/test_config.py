@@ -34,3 +34,16 @@ def test_a_bad_params_file_gets_a_message_that_names_it_and_the_fault(tmp_path, 
     path.write_text(text)
     with pytest.raises(InputError, match=f"params.json.*{message}"):
         PpoConfig.read_params(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "cap"),
+    [("width", 4096), ("depth", 16), ("memory", 4096), ("workers", 256), ("threads", 1024), ("eval_episodes", 10**6)],
+)
+def test_a_cap_holds_for_a_setting_and_for_a_file(tmp_path, name, cap):
+    assert getattr(PpoConfig(**{name: cap}), name) == cap
+    with pytest.raises(ValueError, match=f"less than or equal to {cap}"):
+        PpoConfig(**{name: cap + 1})
+    (tmp_path / "params.json").write_text(json.dumps({name: cap + 1}))
+    with pytest.raises(InputError, match=f"{name}: should be less than or equal to {cap}"):
+        PpoConfig.read_params(tmp_path / "params.json")
