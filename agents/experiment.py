@@ -12,7 +12,7 @@ from agents.idle_settings import Run, chosen_settings, warn_of_idle_settings
 from agents.stored_settings import DOMAIN_SETTINGS, TASK_SETTINGS, Config, changed_keys, settings_of_run, with_one_task
 from taxi_il.domain import Domain
 from taxi_il.domains.reference import DomainRef, EnvFactory
-from taxi_il.errors import InputError, validating
+from taxi_il.errors import InputError
 from taxi_il.invocation import command_line
 from taxi_il.training.config import TrainingConfig, read_params_file
 from taxi_il.training.locations import BEST, PARAMS, find_policy, runs_folder, seed_run, seed_runs
@@ -69,8 +69,10 @@ def _first_draft(config: Config, make_env: EnvFactory | None, own_parts: tuple[s
     names_domain = config.names("task") or bool(config.env_id or config.task_definition)
     if source := config.config:
         from_file = type(config)(**config.read_params(source))
-        from_file = from_file.without(*DOMAIN_SETTINGS) if names_domain else from_file
-        config = from_file.changed(**(config if names_domain else config.without(*DOMAIN_SETTINGS)).given())
+        if names_domain:
+            config = from_file.without(*DOMAIN_SETTINGS, **config.given())
+        else:
+            config = from_file.changed(**config.without(*DOMAIN_SETTINGS).given())
     for part in config.python_arguments:
         if part != "make_env" and part not in own_parts and not config.resume:
             warnings.warn(f"these settings are of a run with its own {part}, and this run has none", stacklevel=2)
@@ -165,9 +167,7 @@ def _completed(draft: _Draft[Config], domain: Domain) -> Config:
         "task_definition_of": reference.task,
         "python_arguments": ("make_env",) * needs_make_env + draft.own_parts,
     }
-    settled = config.with_defaults(_tuned(config, domain)).given()
-    with validating():
-        return type(config)(**{name: settled[name] for name in settled.keys() - DOMAIN_SETTINGS} | record)
+    return config.with_defaults(_tuned(config, domain)).without(*DOMAIN_SETTINGS, **record)
 
 
 def _resumed(draft: _Draft[Config], params: Path) -> _Draft[Config]:

@@ -129,7 +129,7 @@ RULES = (
 
 
 def chosen_settings(given: TrainingConfig, with_file: TrainingConfig, tuned: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that the user picked. A `params.json` lists every setting, so there only a departure from the usual counts."""
+    """Those that the user picked. A `params.json` lists every setting, so there only an unusual value counts."""
     usual = {name: field.default for name, field in type(given).model_fields.items()} | dict(tuned)
     chosen = {name: value for name, value in with_file.given().items() if value != usual[name]}
     if with_file.model_fields_set >= with_file.MAY_CHANGE_ON_RESUME:

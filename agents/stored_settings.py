@@ -82,7 +82,7 @@ def settings_of_run(kind: type[Config], params: Path) -> Config:
     lost = {
         name: value for name, value in trained_with.given().items() if name not in in_file or name in DOMAIN_SETTINGS
     }
-    return config.without(*DOMAIN_SETTINGS).changed(**lost)
+    return config.without(*DOMAIN_SETTINGS, **lost)
 
 
 def _trained_with(kind: type[Config], last: Path) -> Config:

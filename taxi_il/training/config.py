@@ -120,13 +120,13 @@ class TrainingConfig(Checked):
         return not self.model_fields_set.isdisjoint(settings)
 
     def changed(self, **values: Any) -> Self:
-        with validating():
-            return type(self)(**self.given() | values)
+        return self.without(**values)
 
-    def without(self, *settings: str) -> Self:
-        """As if `settings` had not been given."""
+    def without(self, *settings: str, **instead: Any) -> Self:
+        """As if `settings` had not been given, and the values in `instead` had."""
+        kept = {name: value for name, value in self.given().items() if name not in settings}
         with validating():
-            return type(self)(**{name: value for name, value in self.given().items() if name not in settings})
+            return type(self)(**kept | instead)
 
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
         """`defaults` fill in the settings that were not given, or given as None."""

@@ -43,7 +43,7 @@ def read_metrics(run: Path) -> list[dict[str, float]]:
 
 def read_params(run: Path) -> dict[str, Any]:
     """The settings of any trainer's run, as JSON. A key that `params.json` has lost comes from the last checkpoint."""
-    recorded = {}
+    recorded: dict[str, Any] = {}
     with suppress(InputError):  # a report needs no checkpoint
         recorded = load_plain_data(run / LAST).get("params", {}) if has_checkpoint(run) else {}
     return recorded | read_params_file(run / PARAMS)
