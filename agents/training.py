@@ -12,7 +12,7 @@ from torch import nn
 from agents.agent import Agent, load_agent
 from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
 from agents.experiment import Experiment, plan_experiments
-from agents.footprint import check_training_fits
+from agents.footprint import check_rollout_fits, check_training_fits
 from agents.imitation import ImitationLearner
 from agents.learner import RolloutLearner
 from agents.model import Architecture
@@ -55,7 +55,7 @@ def train(
         raise InputError("one network cannot start several seeds; call train once for each")
     device = resolve_device(config.device)
     cluster = Cluster.join(device)
-    experiments = plan_experiments(config, make_env, has_own_network=network is not None)
+    experiments = plan_experiments(config, make_env, network is not None, expert is not None)
     cluster.gather(None)  # all have seen that the folders are free before the leader fills one
     queued = [] if config.resume else [RunFolder(later.out, later.config) for later in experiments[1:]]
     for experiment in experiments:
@@ -69,6 +69,7 @@ def build_learner(
     experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None = None, expert: Any = None
 ) -> RolloutLearner:
     config, domain = experiment.config, experiment.domain
+    check_rollout_fits(domain, config, device, cluster)
     teacher = _teacher(experiment, device, expert) if isinstance(config, ImitationConfig) else None
     agent = _starting_agent(experiment, device, cluster, network)
     num_envs = cluster.share(config.num_envs, "num_envs")

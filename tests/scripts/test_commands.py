@@ -69,7 +69,8 @@ def test_the_help_lists_every_setting(kind, capsys):
     with pytest.raises(SystemExit, match=r"^0$"):
         parse(kind, ["--help"])
     shown = capsys.readouterr().out
-    assert all(f"--{name.replace('_', '-')}" in shown for name in kind.model_fields.keys() - {"task_definition"})
+    only_in_files = {"task_definition", "task_definition_of", "python_arguments"}
+    assert all(f"--{name.replace('_', '-')}" in shown for name in kind.model_fields.keys() - only_in_files)
 
 
 @pytest.mark.parametrize(
