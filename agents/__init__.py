@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from agents.agent import load_agent
     from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
     from agents.imitation import BCAgent
+    from agents.lineup import compare
     from agents.training import train
     from experts import BfsAgent
 
-__all__ = ["BCAgent", "BfsAgent", "FinetuneConfig", "ImitationConfig", "PpoConfig", "load_agent", "train"]
+__all__ = ["BCAgent", "BfsAgent", "FinetuneConfig", "ImitationConfig", "PpoConfig", "compare", "load_agent", "train"]
 
 __getattr__ = lazy_exports(
     __name__,
@@ -21,6 +22,7 @@ __getattr__ = lazy_exports(
         "FinetuneConfig": ".config",
         "ImitationConfig": ".config",
         "PpoConfig": ".config",
+        "compare": ".lineup",
         "load_agent": ".agent",
         "train": ".training",
     },

@@ -1,32 +1,62 @@
-"""From the names on a command line to policies, and the domain that they play."""
+"""From names, policies and functions to a comparison: who plays, and on which domain."""
 
 import json
 import math
-from collections.abc import Mapping
-from contextlib import suppress
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from agents.agent import load_agent, read_policy
+from agents.agent import Agent, read_policy
+from agents.entrants import given_entrant, runs_in, runs_of, trained_entrants
 from experts.expert import NoOptimum
-from taxi_il.domain import Domain
-from taxi_il.domains.reference import DomainRef
-from taxi_il.domains.registry import DOMAINS, defined_domain, load_domain, named_tasks
+from taxi_il.domain import SIMULATOR, Domain
+from taxi_il.domains.reference import DomainRef, EnvFactory
+from taxi_il.domains.registry import DOMAINS, named_tasks
 from taxi_il.errors import InputError, read_text, validating
-from taxi_il.evaluation.comparison import OPTIMAL, RANDOM, Comparison, Entrant, compare
-from taxi_il.evaluation.config import PlayConfig
-from taxi_il.evaluation.episodes import Episodes, evaluate
-from taxi_il.hardware import CPU, resolve_device
+from taxi_il.evaluation.comparison import OPTIMAL, RANDOM, Entrant
+from taxi_il.evaluation.config import EvaluateConfig, PlayConfig
+from taxi_il.evaluation.cross_play import check_has_two_seats
+from taxi_il.hardware import resolve_device
 from taxi_il.lazy import resolved
 from taxi_il.policy import RandomPolicy
-from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
+from taxi_il.reports.table import Table
 from taxi_il.training.seeds import Purpose, seed_for
 
-_PIPELINE_ORDER = ("bc", "dagger", "ppo_finetune")
+Contender = str | Path | Callable[[Any], Any]
+"""A run's folder, a pretrained name, an expert's name or `random`; a policy; or a function of an observation."""
+
+
+def compare(
+    policies: Mapping[str, Contender] | Iterable[Contender] | Contender = (),
+    task: str | Path | None = None,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+    env_id: str | None = None,
+    make_env: EnvFactory | None = None,
+    backend: str = SIMULATOR,
+    starts: str | Path | None = None,
+    action_noise: float | None = None,
+    cross_play: bool = False,
+    device: str = "auto",
+) -> Table:
+    """Play policies from the same starts, as `evaluate` does. Print the result for its table, or call `as_json()`.
+
+    `policies` is a list, or a dict by label. Each is a name that the command takes, an agent, or a function from the
+    environment's observation to its action. Many episodes are played at once, so a function must keep no memory.
+    The task defaults to that of `starts`, then that of the first run or agent, then pickup3. `make_env` makes
+    environments to play instead. The other arguments are the command's flags.
+    """
+    with validating():
+        config = EvaluateConfig.model_validate(
+            {"task": task, "env_id": env_id, "backend": backend, "starts": starts, "action_noise": action_noise}
+            | {"episodes": episodes, "seed": seed, "device": str(device)}
+        )
+    return line_up(config, _labelled(policies), make_env).compare(config.episodes, cross_play)
 
 
 @dataclass(frozen=True)
@@ -42,20 +72,25 @@ class Lineup:
     bound: Any = None
     """Its lower bound, where it has no optimum."""
 
-    def compare(self, num_episodes: int | None) -> Comparison:
+    def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
         entrants, baseline = self.entrants, self.domain.baseline
         if baseline and all(entrant.name != baseline for entrant in entrants):
             entrants = [self._expert(baseline), *entrants]
+        if cross_play:
+            check_has_two_seats(self.domain)
+            if not entrants[1:]:
+                warnings.warn("cross_play does nothing with one policy; name another to pair it with", stacklevel=2)
         count, notes = self.count_episodes(num_episodes), self.notes
         optimum, bound = self.optimal and self.optimal.optimal_steps, self.bound and self.bound.steps
-        exact, is_asked_for = self.optimal or self.bound, any(entrant.name == OPTIMAL for entrant in entrants)
-        if exact and count > exact.affordable_starts and not is_asked_for:
+        exact = self.optimal or self.bound
+        if exact and not is_affordable(exact, count) and all(entrant.policy is not exact for entrant in entrants):
             what = "optimum" if self.optimal else "lower bound"
             most = exact.affordable_starts
             notes = [*notes, f"The {what} is slow to find here; it is shown with --episodes {most} or fewer."]
             optimum = bound = None
-        return compare(self.domain, entrants, count, self.seed, optimum, self.device, notes, bound)
+        table = Table.play(self.domain, entrants, count, self.seed, optimum, self.device, notes, bound)
+        return table.with_cross_play() if cross_play else table
 
     def yardstick(self) -> Entrant | None:
         """The optimum, or on a task that has none, the strongest expert."""
@@ -93,40 +128,29 @@ class Lineup:
         return Entrant(name, self.domain.expert(name, self.device))
 
 
-def line_up(config: PlayConfig) -> Lineup:
-    device, domain = resolve_device(config.device), _domain(config).configured(config.backend, starts=config.starts)
-    seed = seed_for(Purpose.TEST, config.seed)
-    names = [name.lower() if _is_built_in(name) else name for name in config.policies]
-    optimal, notes = None, []
-    if OPTIMAL in domain.experts:
-        try:
-            optimal = domain.expert(OPTIMAL, device)
-        except NoOptimum as refusal:
-            if OPTIMAL in names:
-                raise
-            notes.append(f"There is {refusal}.")
-    bound = None
-    if not optimal and domain.lower_bound:
-        try:
-            bound = resolved(type(domain).lower_bound)(domain)
-        except NoOptimum as refusal:
-            notes.append(f"There is {refusal}.")
-    if not names:
+def line_up(
+    config: PlayConfig, contenders: Mapping[str, Contender] | None = None, make_env: EnvFactory | None = None
+) -> Lineup:
+    """`contenders`, by label, stand in for the config's `policies`."""
+    contenders = contenders or _labelled(config.policies)
+    device, seed = resolve_device(config.device), seed_for(Purpose.TEST, config.seed)
+    domain = _domain(config, contenders.values(), make_env).configured(config.backend, starts=config.starts)
+    notes: list[str] = []
+    optimal, bound = _optimum_or_bound(domain, device, notes, OPTIMAL in map(_built_in, contenders.values()))
+    if not contenders:
         experts = [name for name in domain.compared_experts() if name != OPTIMAL]
-        names = [
-            RANDOM,
-            *experts,
-            *_runs_of(domain, device, notes),
-            *([OPTIMAL] if optimal and optimal.affordable_starts == math.inf else []),
-        ]
+        exact = [OPTIMAL] if optimal and is_affordable(optimal) else []
+        contenders = _labelled([RANDOM, *experts, *runs_of(domain, device, notes), *exact])
     entrants: list[Entrant] = []
-    for name in names:
-        if name == RANDOM:
-            entrants.append(Entrant(name, RandomPolicy(domain.codec, seed)))
-        elif _is_built_in(name):
-            entrants.append(Entrant(name, optimal if optimal and name == OPTIMAL else domain.expert(name, device)))
+    for label, contender in contenders.items():
+        if callable(contender):
+            entrants.append(given_entrant(label, contender, domain))
+        elif (name := _built_in(contender)) == RANDOM:
+            entrants.append(Entrant(label, RandomPolicy(domain.codec, seed)))
+        elif name:
+            entrants.append(Entrant(label, optimal if optimal and name == OPTIMAL else domain.expert(name, device)))
         else:
-            entrants += _trained(name, domain, device)
+            entrants += trained_entrants(label, str(contender), domain, device, notes)
     # Only now, or every policy would warn that it was trained on another task.
     if config.action_noise is not None:
         domain = domain.with_action_noise(config.action_noise)
@@ -134,74 +158,86 @@ def line_up(config: PlayConfig) -> Lineup:
         notes.append(f"Each agent's action is replaced by a random one {100 * domain.action_noise:g}% of the time.")
     elif domain.repeats_itself:
         notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
-    return Lineup(
-        domain, list({entrant.name: entrant for entrant in entrants}.values()), seed, device, optimal, notes, bound
-    )
+    if config.seed and not _draws_anything(domain, entrants):
+        warnings.warn("seed does nothing here: the starts are fixed, and nothing is left to chance", stacklevel=2)
+    # A seed that is also named alone keeps its place in its folder's mean.
+    by_name = {entrant.name: entrant for entrant in entrants}
+    by_name |= {entrant.name: entrant for entrant in entrants if entrant.group not in (None, entrant.name)}
+    return Lineup(domain, list(by_name.values()), seed, device, optimal, list(dict.fromkeys(notes)), bound)
 
 
-def validation_baselines(params: Mapping[str, Any]) -> dict[str, Episodes]:
-    """How the experts, and then the optimum if there is one, play the validation starts of a run with these params."""
-    if not params.get("task_definition"):
-        return {}
-    return _baselines(params["task"], json.dumps(params["task_definition"]), params["seed"], params["eval_episodes"])
+def is_affordable(planner: Any, num_starts: float = math.inf) -> bool:
+    """Whether to consult it unasked on so many starts; by default, on any number."""
+    return num_starts <= getattr(planner, "affordable_starts", math.inf)
 
 
-@lru_cache(maxsize=32)
-def _baselines(task: str, definition: str, seed: int, num_episodes: int) -> dict[str, Episodes]:
-    domain, played = defined_domain(task, json.loads(definition)), {}
-    for name in domain.compared_experts():
-        with suppress(NoOptimum):
-            expert = domain.expert(name, CPU)
-            if name != OPTIMAL or expert.affordable_starts == math.inf:
-                played[name] = evaluate(expert, domain, num_episodes, seed_for(Purpose.VALIDATION, seed))
-    return {name: replace(episodes, steps=episodes.charged_steps(domain)) for name, episodes in played.items()}
+def _labelled(policies: Mapping[str, Contender] | Iterable[Contender] | Contender) -> dict[str, Contender]:
+    """Without labels, a name is its own, and a function or an object goes by what it is called."""
+    if isinstance(policies, Mapping):
+        labelled = {str(label): contender for label, contender in policies.items()}
+    else:
+        labelled = {}
+        for contender in policies if isinstance(policies, Iterable) and not isinstance(policies, str) else [policies]:
+            if isinstance(contender, str | Path):
+                labelled[_built_in(contender) or str(contender)] = contender
+            else:
+                name = getattr(contender, "__name__", type(contender).__name__)
+                labelled[f"{name} {len(labelled) + 1}" if name in labelled else name] = contender
+    for label, contender in labelled.items():
+        if not (isinstance(contender, str | Path) or callable(contender)):
+            raise InputError(
+                f"{label} should be a function from an observation to an action, an agent, or the name of a run or "
+                f"an expert, not {contender!r:.60}"
+            )
+    return labelled
 
 
-def _is_built_in(name: str) -> bool:
-    return name.lower() == RANDOM or any(name.lower() in domain.experts for domain in DOMAINS.values())
+def _built_in(contender: Contender) -> str | None:
+    """Its name in lower case, if it is `random` or an expert of some domain."""
+    name = contender.lower() if isinstance(contender, str) else None
+    return name if name == RANDOM or any(name in domain.experts for domain in DOMAINS.values()) else None
 
 
-def _runs_in(name: str) -> list[str]:
-    """A folder made by `--seeds` stands for all its runs."""
-    return [name] if (Path(name) / BEST).exists() else [str(run) for run in seed_runs(Path(name))] or [name]
+def _optimum_or_bound(domain: Domain, device: torch.device, notes: list[str], needs_optimum: bool) -> tuple[Any, Any]:
+    if OPTIMAL in domain.experts:
+        try:
+            return domain.expert(OPTIMAL, device), None
+        except NoOptimum as refusal:
+            if needs_optimum:
+                raise
+            notes.append(f"There is {refusal}.")
+    if domain.lower_bound:
+        try:
+            return None, resolved(type(domain).lower_bound)(domain)
+        except NoOptimum as refusal:
+            notes.append(f"There is {refusal}.")
+    return None, None
 
 
-def _trained(name: str, domain: Domain, device: torch.device) -> list[Entrant]:
-    agents = {run: load_agent(run, domain, device) for run in _runs_in(name)}
-    return [
-        Entrant(run, agent, agent.architecture.features, find_policy(run).parent, name) for run, agent in agents.items()
-    ]
+def _draws_anything(domain: Domain, entrants: list[Entrant]) -> bool:
+    has_fixed_starts = domain.num_given_starts or domain.has_one_start
+    return not has_fixed_starts or domain.has_chance or any(isinstance(own.policy, RandomPolicy) for own in entrants)
 
 
-def _runs_of(domain: Domain, device: torch.device, notes: list[str]) -> list[str]:
-    """The domain's own runs, in the order they are made; failing those, its pretrained policy."""
-
-    def order(run: Path) -> tuple[int, str]:
-        return (*_PIPELINE_ORDER, run.name).index(run.name), run.name
-
-    names = []
-    for run in sorted(runs_folder(domain.name).glob("*"), key=order):
-        if (run / BEST).exists() or seed_runs(run):
-            try:
-                _trained(str(run), domain, device)
-                names.append(str(run))
-            except InputError as error:
-                notes.append(f"Left out {error}.")
-    is_named = domain.name in pretrained_runs().keys() & named_tasks().keys()
-    is_shipped = is_named and domain.description() == load_domain(domain.name).description()
-    return names or ([f"pretrained/{domain.name}"] if is_shipped else [])
+def _domain(config: PlayConfig, contenders: Iterable[Contender], make_env: EnvFactory | None) -> Domain:
+    if config.task and (config.env_id or make_env):
+        raise InputError("give task or make_env, not both" if make_env else "give --task or --env-id, not both")
+    if config.task or config.env_id or make_env:
+        return DomainRef(config.task, env_id=config.env_id).resolve(make_env)
+    task = _task_named_in(config.starts) if config.starts else None
+    if not (task and (task.lower() in named_tasks() or Path(task).is_file())):
+        # A run keeps its task's definition, so a start file may give only that task's name.
+        trained_on = next(filter(None, map(_trained_on, contenders)), None)
+        if trained_on and (not task or trained_on.name.lower() in (task.lower(), Path(task).stem.lower())):
+            return trained_on
+    with validating(config.starts):
+        return DomainRef(task).resolve()
 
 
-def _domain(config: PlayConfig) -> Domain:
-    if config.task and config.env_id:
-        raise InputError("give --task or --env-id, not both")
-    runs = [name for name in config.policies if not _is_built_in(name)]
-    task = config.task or (_task_named_in(config.starts) if config.starts and not config.env_id else None)
-    if runs and task and not (config.task or task.lower() in named_tasks() or Path(task).is_file()):
-        task = None  # a run keeps its task's definition, so a start file may give only that task's name
-    if task or config.env_id or not runs:
-        return DomainRef(task, env_id=config.env_id).resolve()
-    return read_policy(_runs_in(runs[0])[0]).trained_on
+def _trained_on(contender: Contender) -> Domain | None:
+    if callable(contender):
+        return contender.domain if isinstance(contender, Agent) else None
+    return None if _built_in(contender) else read_policy(runs_in(str(contender))[0]).trained_on
 
 
 def _task_named_in(starts: Path) -> str | None:

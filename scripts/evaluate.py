@@ -11,18 +11,13 @@ def evaluate(config: EvaluateConfig) -> None:
     if config.report:
         prepare_target(config.report / REPORT_PAGE)
     # Imported here so that --help does not wait for torch.
-    from agents.lineup import line_up, validation_baselines
-    from taxi_il.evaluation.cross_play import check_has_two_seats
+    from agents.lineup import line_up
+    from agents.validation_starts import validation_baselines
     from taxi_il.reports.exports import write_json
-    from taxi_il.reports.table import comparison_text
 
     lineup = line_up(config)
-    if config.cross_play:
-        check_has_two_seats(lineup.domain)
-    comparison = lineup.compare(config.episodes)
-    if config.cross_play:
-        comparison = comparison.with_cross_play()
-    print(comparison_text(comparison))
+    comparison = lineup.compare(config.episodes, config.cross_play)
+    print(comparison)
     if config.json_file:
         write_json(config.json_file, comparison)
     if config.report:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -73,6 +73,28 @@ class Comparison:
     cross_play: dict[tuple[str, str], Estimate] = field(default_factory=dict)
     """The mean return of each ordered pair of entrants, where that was asked for."""
 
+    @classmethod
+    def play(
+        cls,
+        domain: Domain,
+        entrants: Sequence[Entrant],
+        num_episodes: int,
+        seed: int,
+        optimum: Callable[[Tensor], Tensor] | None = None,
+        device: torch.device = CPU,
+        notes: Sequence[str] = (),
+        bound: Callable[[Tensor], Tensor] | None = None,
+    ) -> Self:
+        """`optimum` and `bound` give their steps from a batch of first observations."""
+        episodes = {entrant.name: evaluate(entrant.policy, domain, num_episodes, seed, device) for entrant in entrants}
+
+        def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
+            if steps_from is None:
+                return None
+            return np.concatenate([steps_from(batch.reset()).numpy() for batch in batches(domain, num_episodes, seed)])
+
+        return cls(domain, seed, entrants, episodes, for_each_start(optimum), notes, device, for_each_start(bound))
+
     @property
     def num_episodes(self) -> int:
         return len(self.episodes[self.entrants[0].name].steps)
@@ -128,7 +150,7 @@ class Comparison:
     def charged_steps(self, name: str) -> np.ndarray:
         return self.episodes[name].charged_steps(self.domain)
 
-    def with_cross_play(self) -> "Comparison":
+    def with_cross_play(self) -> Self:
         table = {}
         for first, second in product(self.entrants, repeat=2):
             episodes = self.episodes[first.name]
@@ -191,27 +213,6 @@ class Comparison:
             if not self.domain.has_chance:
                 measures["played_optimally"] = share_of((solved & (steps <= self.optimal_steps))[solvable])
         return Score(entrant.name, entrant.features, mean_of(episodes.returns), mean_of(steps), **measures)
-
-
-def compare(
-    domain: Domain,
-    entrants: Sequence[Entrant],
-    num_episodes: int,
-    seed: int,
-    optimum: Callable[[Tensor], Tensor] | None = None,
-    device: torch.device = CPU,
-    notes: Sequence[str] = (),
-    bound: Callable[[Tensor], Tensor] | None = None,
-) -> Comparison:
-    """`optimum` and `bound` give their steps from a batch of first observations."""
-    episodes = {entrant.name: evaluate(entrant.policy, domain, num_episodes, seed, device) for entrant in entrants}
-
-    def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
-        if steps_from is None:
-            return None
-        return np.concatenate([steps_from(batch.reset()).numpy() for batch in batches(domain, num_episodes, seed)])
-
-    return Comparison(domain, seed, entrants, episodes, for_each_start(optimum), notes, device, for_each_start(bound))
 
 
 def finite_mean(steps: np.ndarray | None) -> float | None:

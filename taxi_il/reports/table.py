@@ -3,8 +3,15 @@
 from collections.abc import Callable, Sequence
 
 from taxi_il.domain import SUCCESS, Domain
-from taxi_il.evaluation.comparison import Comparison, Score, finite_mean
+from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Score, finite_mean
 from taxi_il.evaluation.intervals import Estimate
+
+
+class Table(Comparison):
+    """A comparison that prints as its table."""
+
+    def __repr__(self) -> str:
+        return comparison_text(self)
 
 
 def _plus_minus(estimate: Estimate | None, style: str) -> str:
@@ -72,6 +79,9 @@ def footnotes(comparison: Comparison) -> list[str]:
     notes = list(comparison.notes)
     if bound := finite_mean(comparison.bound_steps):
         notes.append(f"The lower bound is {bound:.2f} steps. No policy can beat it, and none need reach it.")
+    optimum = finite_mean(comparison.optimal_steps)
+    if optimum and OPTIMAL not in comparison.episodes:
+        notes.append(f"The optimum is {optimum:.2f} steps.")
     if comparison.num_unsolvable:
         notes.append(f"{comparison.num_unsolvable:,} of the starts cannot be solved; gap and optimal leave those out.")
     if comparison.domain.scoring.minimizes_steps and any(sum(score.failures.values()) for score in comparison.scores()):

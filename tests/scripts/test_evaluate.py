@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from agents import BfsAgent, FinetuneConfig, PpoConfig
-from agents.lineup import validation_baselines
+from agents.validation_starts import validation_baselines
 from scripts.evaluate import main
 from taxi_il.training.run_folder import read_metrics
 from tests.support.watched import COUNTDOWN, EASY, SLOW_FOR_BFS, tiny_run, write_starts, write_task
