@@ -72,6 +72,10 @@ class Lineup:
     bound: Any = None
     """Its lower bound, where it has no optimum."""
 
+    @property
+    def plays_at_random(self) -> bool:
+        return any(isinstance(entrant.policy, RandomPolicy) for entrant in self.entrants)
+
     def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
         entrants, baseline = self.entrants, self.domain.baseline
@@ -158,12 +162,14 @@ def line_up(
         notes.append(f"Each agent's action is replaced by a random one {100 * domain.action_noise:g}% of the time.")
     elif domain.repeats_itself:
         notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
-    if config.seed and not _draws_anything(domain, entrants):
-        warnings.warn("seed does nothing here: the starts are fixed, and nothing is left to chance", stacklevel=2)
     # A seed that is also named alone keeps its place in its folder's mean.
     by_name = {entrant.name: entrant for entrant in entrants}
     by_name |= {entrant.name: entrant for entrant in entrants if entrant.group not in (None, entrant.name)}
-    return Lineup(domain, list(by_name.values()), seed, device, optimal, list(dict.fromkeys(notes)), bound)
+    lineup = Lineup(domain, list(by_name.values()), seed, device, optimal, list(dict.fromkeys(notes)), bound)
+    has_fixed_starts = domain.num_given_starts or domain.has_one_start
+    if config.seed and has_fixed_starts and not (domain.has_chance or lineup.plays_at_random):
+        warnings.warn("seed does nothing here: the starts are fixed, and nothing is left to chance", stacklevel=2)
+    return lineup
 
 
 def is_affordable(planner: Any, num_starts: float = math.inf) -> bool:
@@ -212,11 +218,6 @@ def _optimum_or_bound(domain: Domain, device: torch.device, notes: list[str], ne
         except NoOptimum as refusal:
             notes.append(f"There is {refusal}.")
     return None, None
-
-
-def _draws_anything(domain: Domain, entrants: list[Entrant]) -> bool:
-    has_fixed_starts = domain.num_given_starts or domain.has_one_start
-    return not has_fixed_starts or domain.has_chance or any(isinstance(own.policy, RandomPolicy) for own in entrants)
 
 
 def _domain(config: PlayConfig, contenders: Iterable[Contender], make_env: EnvFactory | None) -> Domain:

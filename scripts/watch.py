@@ -1,5 +1,7 @@
 """Play policies side by side, in the terminal or to a GIF."""
 
+import warnings
+
 from taxi_il.command import run_command
 from taxi_il.evaluation.config import WatchConfig
 from taxi_il.reports.targets import prepare_target
@@ -10,27 +12,33 @@ def watch(config: WatchConfig) -> None:
         prepare_target(config.gif)
     # Imported here so that --help does not wait for torch.
     from agents.lineup import line_up
+    from taxi_il.hardware import cpu_threads
     from taxi_il.reports.gif import write_gif
     from taxi_il.reports.replay import Replay
     from taxi_il.reports.terminal import play_in_terminal
 
-    lineup = line_up(config) if config.policies else line_up(config).highlights()
-    count = lineup.count_episodes(config.episodes)
-    numbers = lineup.worst_episodes(count) if config.worst else range(count)
-    domain, mode = lineup.domain, "rgb_array" if config.gif else "ansi"
-    episodes = (
-        (
-            f"{domain.name}, episode {number}",
-            [Replay(entrant, domain, number, lineup.seed, lineup.device, mode) for entrant in lineup.entrants],
+    with cpu_threads(config.threads):
+        lineup = line_up(config) if config.policies else line_up(config).highlights()
+        count = lineup.count_episodes(config.episodes)
+        if config.worst and lineup.domain.repeats_itself and not lineup.plays_at_random:
+            warnings.warn(
+                f"--worst does nothing on {lineup.domain.name}, whose episodes are all alike", stacklevel=2
+            )
+        numbers = lineup.worst_episodes(count) if config.worst else range(count)
+        domain, mode = lineup.domain, "rgb_array" if config.gif else "ansi"
+        episodes = (
+            (
+                f"{domain.name}, episode {number}",
+                [Replay(entrant, domain, number, lineup.seed, lineup.device, mode) for entrant in lineup.entrants],
+            )
+            for number in numbers
         )
-        for number in numbers
-    )
-    if config.gif:
-        write_gif(config.gif, episodes)
-        print(f"Wrote {config.gif}.")
-    else:
-        for title, replays in episodes:
-            play_in_terminal(title, replays)
+        if config.gif:
+            write_gif(config.gif, episodes)
+            print(f"Wrote {config.gif}.")
+        else:
+            for title, replays in episodes:
+                play_in_terminal(title, replays)
 
 
 def main(words: list[str] | None = None, prog: str | None = None) -> None:

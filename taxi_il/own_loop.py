@@ -3,18 +3,20 @@
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 import torch
 from pettingzoo import AECEnv
-from pettingzoo.utils import turn_based_aec_to_parallel
+from pettingzoo.utils import aec_to_parallel, turn_based_aec_to_parallel
 
 from taxi_il.codec import Codec
 from taxi_il.domains.registry import domain_of
 from taxi_il.envs.host_batch import HostBatch, check_kind, is_parallel
 from taxi_il.errors import InputError
-from taxi_il.evaluation.episodes import play
+from taxi_il.evaluation.episodes import Episodes, play
+from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.hardware import CPU
 from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.preprocessors import Preprocessor
@@ -45,12 +47,15 @@ def eval_agent(env: Any, agent: Callable[[Any], Any], num_episodes: int = 100, s
     """The returns of `agent`, any callable from observation to action, in `env` itself.
 
     An episode is cut after `step_limit` steps, since some environments have no limit unless they are given one.
+    A warning says so. With several agents, `agent` gets a dict of observations, even from an AEC environment.
     """
     if num_episodes < 1 or step_limit < 1:
         raise InputError("num_episodes and step_limit must be at least 1")
     if not callable(agent):
         raise InputError(f"the agent should be a callable from observation to action, not {agent!r}")
-    if isinstance(env, AECEnv) and domain_of(env).takes_turns:
+    if isinstance(env, AECEnv) and getattr(env, "metadata", {}).get("is_parallelizable"):
+        env = aec_to_parallel(env)
+    elif isinstance(env, AECEnv) and domain_of(env).takes_turns:
         env = turn_based_aec_to_parallel(env)
     check_kind(env)
     if isinstance(agent, Policy):
@@ -60,7 +65,11 @@ def eval_agent(env: Any, agent: Callable[[Any], Any], num_episodes: int = 100, s
         policy = FunctionPolicy(domain_of(env).codec.for_environment(env), agent)
         policy.codec.speaks_dicts = is_parallel(env)  # even with a single agent
     batch = HostBatch([lambda: env], [None], policy.codec.for_environment(env), restarts=False)
-    return [float(play(policy, batch, step_limit=step_limit).returns[0]) for _ in range(num_episodes)]
+    with closing(EvaluationProgress("Evaluating", num_episodes)) as progress:
+        episodes = Episodes.joined([play(policy, batch, None, step_limit, progress) for _ in range(num_episodes)])
+    if cut := episodes.cut_report():
+        warnings.warn(f"{cut}; for whole returns, raise eval_agent's step_limit", stacklevel=2)
+    return episodes.returns.tolist()
 
 
 def _warn_if_made_for_another_task(policy: Policy, env: Any) -> None:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from taxi_il.domain import SUCCESS, Domain
+from taxi_il.errors import InputError
 from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import Episodes, batches, evaluate
 from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
@@ -51,6 +52,8 @@ class Score:
     gap_to_bound: Estimate | None = None
     steps_when_solved: Estimate | None = None
     failures: dict[str, int] = field(default_factory=dict)
+    failure_steps: dict[str, float] = field(default_factory=dict)
+    """For each of the failures that happened, the mean step at which it did."""
     deadlocks: int | None = None
     """How many of those that ran out of time were getting nowhere."""
     seeds: int = 1
@@ -86,7 +89,11 @@ class Comparison:
         bound: Callable[[Tensor], Tensor] | None = None,
     ) -> Self:
         """`optimum` and `bound` give their steps from a batch of first observations."""
-        episodes = {entrant.name: evaluate(entrant.policy, domain, num_episodes, seed, device) for entrant in entrants}
+        episodes = {
+            entrant.name: _evaluate(entrant.name, entrant.policy, domain, num_episodes, seed, device)
+            for entrant in entrants
+        }
+        notes = [*notes, *(f"For {name}, {cut}." for name, own in episodes.items() if (cut := own.cut_report()))]
 
         def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
             if steps_from is None:
@@ -151,14 +158,15 @@ class Comparison:
         return self.episodes[name].charged_steps(self.domain)
 
     def with_cross_play(self) -> Self:
-        table = {}
+        table, notes = {}, list(self.notes)
         for first, second in product(self.entrants, repeat=2):
             episodes = self.episodes[first.name]
             if first is not second:
-                team = Team([first.policy, second.policy])
-                episodes = evaluate(team, self.domain, self.num_episodes, self.seed, self.device)
+                name, team = f"{first.name} with {second.name}", Team([first.policy, second.policy])
+                episodes = _evaluate(name, team, self.domain, self.num_episodes, self.seed, self.device)
+                notes += [f"For {name}, {cut}."] if (cut := episodes.cut_report()) else []
             table[first.name, second.name] = mean_of(episodes.returns)
-        return replace(self, cross_play=table)
+        return replace(self, cross_play=table, notes=notes)
 
     def scores(self) -> list[Score]:
         """A row for each entrant, and after each group of seeds one for their mean."""
@@ -197,6 +205,11 @@ class Comparison:
             measures["failures"] = {
                 name: int((episodes.outcomes == code).sum()) for name, code in scoring.failures.items()
             }
+            measures["failure_steps"] = {
+                name: float(episodes.outcome_steps()[episodes.outcomes == code].mean())
+                for name, code in scoring.failures.items()
+                if measures["failures"][name]
+            }
         if scoring.minimizes_steps and solved.any():
             measures["steps_when_solved"] = mean_of(steps[solved])
         if episodes.deadlocked is not None:
@@ -215,6 +228,13 @@ class Comparison:
         return Score(entrant.name, entrant.features, mean_of(episodes.returns), mean_of(steps), **measures)
 
 
+def _evaluate(name: str, policy: Policy, domain: Domain, count: int, seed: int, device: torch.device) -> Episodes:
+    try:
+        return evaluate(policy, domain, count, seed, device, f"Evaluating {name}")
+    except InputError as error:
+        raise InputError(f"evaluating {name}: {error}") from None
+
+
 def finite_mean(steps: np.ndarray | None) -> float | None:
     """Over the starts that can be solved, if there are any."""
     return float(steps[np.isfinite(steps)].mean()) if steps is not None and np.isfinite(steps).any() else None
@@ -229,6 +249,11 @@ def _across_seeds(name: str, rows: list[Score]) -> Score:
     if rows[0].deadlocks is not None:
         measures["deadlocks"] = sum(row.deadlocks or 0 for row in rows)
     failures = {cause: sum(row.failures[cause] for row in rows) for cause in rows[0].failures}
+    measures["failure_steps"] = {
+        cause: sum(row.failures[cause] * row.failure_steps.get(cause, 0) for row in rows) / count
+        for cause, count in failures.items()
+        if count
+    }
     return Score(
         f"{name} (mean of {len(rows)} seeds)", rows[0].features, failures=failures, seeds=len(rows), **measures
     )

@@ -1,13 +1,15 @@
 """The settings of the commands that play policies."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import tyro
 from pydantic import Field
 
 from taxi_il.training.config import Device, Fraction, Natural
 from taxi_il.validation import Checked, WhenBare
+
+XAxis = Literal["steps", "seconds", "labels"]
 
 
 class PlayConfig(Checked):
@@ -27,6 +29,8 @@ class PlayConfig(Checked):
     """Chooses the starts. They are never those of training or of choosing a checkpoint."""
     device: Device = "auto"
     """Where networks and the simulator run."""
+    threads: Natural = Field(default=0, le=1024)
+    """CPU threads. 0 leaves PyTorch's choice."""
 
 
 class EvaluateConfig(PlayConfig):
@@ -40,6 +44,8 @@ class EvaluateConfig(PlayConfig):
     """Also write the table here, as JSON."""
     report: Annotated[Path | None, WhenBare("report")] = None
     """Write report.html, comparison.json, comparison.csv and curves.png in this folder; with none, in `report`."""
+    x_axis: XAxis = "steps"
+    """What the report's curves are drawn against: environment steps, seconds of training, or the expert's labels."""
 
 
 class WatchConfig(PlayConfig):

@@ -1,7 +1,9 @@
 """The one evaluation loop: a fixed set of episodes, each played to its end."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import math
+import warnings
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -11,6 +13,8 @@ from torch import Tensor
 
 from taxi_il.batch import BatchEnv, Step
 from taxi_il.domain import SUCCESS, Domain
+from taxi_il.errors import InputError
+from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.hardware import CPU
 from taxi_il.policy import Policy
 
@@ -30,6 +34,11 @@ class Episodes:
     outcomes: np.ndarray
     deadlocked: np.ndarray | None = None
     """Whether it ran out of time while getting nowhere. None where that was not looked for."""
+    cut: np.ndarray | None = None
+    """Whether we stopped it before the environment did."""
+    setbacks: np.ndarray | None = None
+    """The code of a failure that struck an agent while others could go on, or 0."""
+    setback_steps: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: list["Episodes"]) -> "Episodes":
@@ -42,42 +51,86 @@ class Episodes:
             return self.steps
         return np.where(self.outcomes == SUCCESS, self.steps, np.maximum(self.steps, domain.step_limit or 0))
 
+    def outcome_steps(self) -> np.ndarray:
+        """When each outcome came about. A taxi that crashes at step 9 gives 9, however long the others drive on."""
+        if self.setbacks is None or self.setback_steps is None:
+            return self.steps
+        return np.where((self.setbacks > 0) & (self.setbacks == self.outcomes), self.setback_steps, self.steps)
+
+    def cut_report(self) -> str | None:
+        if self.cut is None or not self.cut.any():
+            return None
+        count, total = int(self.cut.sum()), len(self.cut)
+        which = f"{count:,} of {total:,} episodes {'was' if count == 1 else 'were'}" if total > 1 else "the episode was"
+        return f"{which} cut after {counted(self.steps.max(), 'step')}, before the environment's own end"
+
     def metrics(self, domain: Domain) -> dict[str, float]:
         """What a run logs of its validation episodes."""
+        if self.cut_report():  # without the count, so that Python shows the warning once
+            warnings.warn(
+                f"validation cuts episodes of {domain.name} after {self.steps.max():,} steps, before their own end",
+                stacklevel=2,
+            )
         metrics = {"eval_return": float(self.returns.mean()), "eval_steps": float(self.charged_steps(domain).mean())}
         if domain.scoring.minimizes_steps:
             metrics["eval_solved"] = float((self.outcomes == SUCCESS).mean())
         return metrics
 
 
-def evaluate(policy: Policy, domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU) -> Episodes:
-    window = domain.deadlock_window()
-    return Episodes.joined(
-        [_play_and_judge(policy, batch, domain, window) for batch in batches(domain, num_episodes, seed, device)]
-    )
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _play_and_judge(policy: Policy, batch: BatchEnv, domain: Domain, window: int | None) -> Episodes:
-    if not (window and domain.step_limit):
-        return play(policy, batch)
-    frames, when_window_opened = itertools.count(), []
+def evaluate(
+    policy: Policy, domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU, title: str = "Evaluating"
+) -> Episodes:
+    """`title` heads the progress that a long evaluation shows."""
+    with (
+        closing(EvaluationProgress(title, num_episodes)) as progress,
+        closing(batches(domain, num_episodes, seed, device)) as all_batches,
+    ):
+        return Episodes.joined([play_and_judge(policy, batch, domain, progress=progress) for batch in all_batches])
+
+
+def play_and_judge(
+    policy: Policy,
+    batch: BatchEnv,
+    domain: Domain,
+    on_frame: Callable[[Step], None] | None = None,
+    progress: EvaluationProgress | None = None,
+) -> Episodes:
+    """`play`, with what the domain can add: which episodes were deadlocked, and when one began to fail."""
+    frames, window = itertools.count(), domain.deadlock_window() if domain.step_limit else None
+    when_window_opened = []
+    setbacks, setback_steps = np.zeros(batch.num_envs, np.int8), np.zeros(batch.num_envs, np.int64)
 
     def note(step: Step) -> None:
-        if next(frames) + window == domain.step_limit:
+        frame = next(frames)
+        # Elsewhere a row of NaNs stands for an agent that has left.
+        if domain.is_simulated and step.obs.is_floating_point() and step.obs.isnan().any():
+            raise _not_finite("an observation is nan", frame)
+        if window and frame + window == domain.step_limit:
             when_window_opened.append(domain.work_left(step.obs))
+        if (now := domain.setbacks(batch)) is not None:
+            setback_steps[now != setbacks] = frame
+            setbacks[:] = now
+        if on_frame:
+            on_frame(step)
 
-    episodes = play(policy, batch, note)
-    deadlocked = np.zeros(batch.num_envs, bool)
+    episodes = play(policy, batch, note, domain.step_limit, progress)
+    deadlocked = np.zeros(batch.num_envs, bool) if window else None
     if when_window_opened:
         made_no_headway = (domain.work_left(batch.latest.obs) >= when_window_opened[0]).cpu().numpy()
         timed_out = (episodes.steps == domain.step_limit) & (
             episodes.outcomes == domain.scoring.failures["out_of_time"]
         )
         deadlocked = made_no_headway & timed_out
-    return replace(episodes, deadlocked=deadlocked)
+    return replace(episodes, deadlocked=deadlocked, setbacks=setbacks, setback_steps=setback_steps)
 
 
-def batches(domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU) -> Iterator[BatchEnv]:
+def batches(
+    domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU
+) -> Generator[BatchEnv, None, None]:
     for first in range(0, num_episodes, domain.evaluation_batch_size):
         episodes = range(first, min(first + domain.evaluation_batch_size, num_episodes))
         with closing(domain.evaluation_batch(episodes, device, seed)) as batch:
@@ -86,7 +139,11 @@ def batches(domain: Domain, num_episodes: int, seed: int, device: torch.device =
 
 @torch.no_grad()
 def play(
-    policy: Policy, batch: BatchEnv, on_frame: Callable[[Step], None] | None = None, step_limit: int | None = None
+    policy: Policy,
+    batch: BatchEnv,
+    on_frame: Callable[[Step], None] | None = None,
+    step_limit: int | None = None,
+    progress: EvaluationProgress | None = None,
 ) -> Episodes:
     """Play one episode in each world. `on_frame` sees the start, and then every step."""
     obs = batch.reset()
@@ -98,19 +155,35 @@ def play(
     actions: Tensor | None = None
     if on_frame:
         on_frame(batch.latest)
-    for _ in range(step_limit or getattr(batch, "step_limit", None) or MAX_EPISODE_STEPS):
+    if progress:
+        progress.begin_batch(batch.num_envs)
+    step_limit = step_limit or getattr(batch, "step_limit", None) or MAX_EPISODE_STEPS
+    for number in range(1, step_limit + 1):
         chosen = policy.act(policy.view(batch.latest)[running]).to(obs.device)
+        if chosen.is_floating_point() and chosen[batch.latest.alive[running]].isnan().any():
+            raise _not_finite("an action is nan", number)
         actions = chosen if actions is None else actions.index_copy(0, running, chosen)
         step = batch.step(actions)
         if on_frame:
             on_frame(step)
         returns[running] += policy.codec.total_reward(step.reward[running])
+        if not math.isfinite(total := float(returns.sum())):
+            raise _not_finite(f"the return is {total}", number)
         steps[running] += 1
         outcomes[running] = step.outcome[running]
         goes_on = ~step.ended[running]
         running = running[goes_on]
         policy.keep(goes_on)
+        if progress:
+            progress.update(len(running), number, step_limit)
         if not len(running):
             break
     outcomes[running] = 0
-    return Episodes(returns.cpu().numpy(), steps.cpu().numpy(), outcomes.cpu().numpy())
+    cut = np.isin(np.arange(batch.num_envs), running.cpu().numpy())
+    return Episodes(returns.cpu().numpy(), steps.cpu().numpy(), outcomes.cpu().numpy(), cut=cut)
+
+
+def _not_finite(what: str, step: int) -> InputError:
+    return InputError(
+        f"{what} at step {step:,} of an evaluation episode; look for NaN in the environment's observations and rewards"
+    )

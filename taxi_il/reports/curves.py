@@ -1,6 +1,5 @@
-"""Learning curves, from the clone through fine-tuning, with a band across seeds."""
+"""Draws learning curves, from the clone through fine-tuning, with a band across seeds."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -14,132 +13,86 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from taxi_il.drawing import INK, MUTED
-from taxi_il.errors import read_text, validating
 from taxi_il.evaluation.comparison import OPTIMAL
+from taxi_il.evaluation.config import XAxis
 from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.charts import COLOURS, style_axes
-from taxi_il.training.locations import METRICS, PARAMS
-from taxi_il.training.run_folder import read_metrics
+from taxi_il.reports.curve_points import CloneCheck, Curve, learning_curves, task_of
 
 Baselines = Callable[[Mapping[str, Any]], Mapping[str, Episodes]]
 """From a run's `params.json` to how the expert and the optimum play that run's validation starts."""
 
+X_LABELS = {"steps": "environment steps", "seconds": "seconds of training", "labels": "expert labels"}
+_TITLES = {"eval_steps": "mean steps", "eval_return": "mean return", "eval_solved": "solved"}
+_CLOSE_UP, _LEAST_MAGNIFICATION = "close_up", 3
 _EXPERT_STYLE: dict[str, Any] = {"color": INK, "linestyle": "-.", "linewidth": 1.2}
 _FIRST_EXPERT_STYLE: dict[str, Any] = {"color": MUTED, "linestyle": "--", "linewidth": 1.2}
 _OPTIMUM_STYLE: dict[str, Any] = {"color": INK, "linestyle": "-", "linewidth": 1.2}
 
 
 @dataclass(frozen=True)
-class _Run:
-    folder: Path
-    params: dict[str, Any]
-    rows: list[dict[str, float]]
-    """Those with an evaluation."""
-
-    @classmethod
-    def read(cls, folder: Path) -> "_Run | None":
-        if not (folder / PARAMS).is_file():
-            return None
-        with validating(folder / METRICS):
-            rows = [row for row in read_metrics(folder) if "eval_return" in row]
-        text = read_text(folder / PARAMS)
-        with validating(folder / PARAMS):
-            return cls(folder.resolve(), json.loads(text), rows) if rows else None
-
-    @property
-    def domain(self) -> tuple[str, str]:
-        """Its name, and what tells apart two tasks of one name."""
-        return self.params.get("env_id") or self.params["task"], json.dumps(self.params.get("task_definition"))
-
-    def clone(self) -> "_Run | None":
-        """The run that this one fine-tuned, if it is still there and played the same task."""
-        clone = _Run.read(Path(self.params["init"])) if self.params.get("init") else None
-        return clone if clone and clone.domain == self.domain else None
-
-    def measure(self, name: str) -> np.ndarray:
-        return np.array([row.get(name, np.nan) for row in self.rows], float)
+class _Measure:
+    values: list[np.ndarray]
+    """For each curve, [runs, points]."""
+    levels: dict[str, float]
+    """The baselines'."""
 
 
-@dataclass
-class _Curve:
-    label: str
-    runs: list[_Run]
-    start: float
-    """The steps that its clone had trained for."""
+def curves_figure(
+    groups: Mapping[str, Sequence[Path]],
+    baselines: Baselines | None = None,
+    x_axis: XAxis = "steps",
+    is_clone_unchanged: CloneCheck | None = None,
+    notes: list[str] | None = None,
+) -> Figure | None:
+    """A curve for each named group of run folders, and some panels for each task. None if no run has metrics.
 
-    @property
-    def steps(self) -> np.ndarray:
-        """Where any of the runs was evaluated, as far as all of them got."""
-        own = [run.measure("steps") for run in self.runs]
-        steps = np.unique(np.concatenate(own))
-        return steps[steps <= min(run_steps[-1] for run_steps in own)]
-
-
-def curves_figure(groups: Mapping[str, Sequence[Path]], baselines: Baselines | None = None) -> Figure | None:
-    """A curve for each named group of run folders, and a row of panels for each task. None if no run has metrics.
-
-    A fine-tuned run carries on from its clone's curve. `agents.lineup.validation_baselines` serves as `baselines`.
+    A fine-tuned run carries on from its clone's curve. `notes` learns what is left out. `agents.validation_starts`
+    has the two functions.
     """
-    by_domain: dict[tuple[str, str], list[_Curve]] = {}
-    for curve in _curves(groups):
-        by_domain.setdefault(curve.runs[0].domain, []).append(curve)
-    if not by_domain:
+    by_task: dict[tuple[str, str], list[Curve]] = {}
+    for curve in learning_curves(groups, x_axis, is_clone_unchanged, [] if notes is None else notes):
+        by_task.setdefault(task_of(curve.runs[0]), []).append(curve)
+    if not by_task:
         return None
-    heights = [4.4 + 0.11 * len(curves) for curves in by_domain.values()]
+    heights = [5.2 + 0.11 * len(curves) for curves in by_task.values()]
     figure = Figure(figsize=(10, sum(heights)), dpi=130, layout="constrained")
     rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)
-    for row, ((name, _), curves) in zip(rows.flat, by_domain.items(), strict=True):
-        _draw_domain(row, name, curves, baselines)
+    for row, ((name, _), curves) in zip(rows.flat, by_task.items(), strict=True):
+        _draw_task(row, name, curves, baselines, x_axis)
     return figure
 
 
-def _curves(groups: Mapping[str, Sequence[Path]]) -> list[_Curve]:
-    curves: dict[frozenset[Path], _Curve] = {}
-
-    def add(label: str, runs: list[_Run], descendants: frozenset[Path] = frozenset()) -> _Curve:
-        folders = frozenset(run.folder for run in runs)
-        if folders not in curves:
-            lineage = descendants | folders  # overwritten runs can name each other as clones
-            clones = {clone.folder: clone for run in runs if (clone := run.clone()) and clone.folder not in lineage}
-            before = add(_clone_label(label, *clones.values()), list(clones.values()), lineage) if clones else None
-            curves[folders] = _Curve(label, runs, before.start + before.steps[-1] if before else 0)
-        return curves[folders]
-
-    for label, folders in groups.items():
-        if runs := [run for folder in folders if (run := _Run.read(Path(folder)))]:
-            add(label, runs).label = label
-    return list(curves.values())
-
-
-def _clone_label(label: str, clone: _Run, *_: _Run) -> str:
-    method = "PPO" if clone.params["trainer"] != "bc" else "DAgger" if clone.params["dagger"] else "BC"
-    return f"{method} before {label}"
-
-
-def _draw_domain(figure: SubFigure, name: str, curves: list[_Curve], baselines: Baselines | None) -> None:
+def _draw_task(figure: SubFigure, name: str, curves: list[Curve], baselines: Baselines | None, x_axis: XAxis) -> None:
+    """The main panel holds every point. Early learning can flatten the end of it, which then gets a close-up."""
     runs = [run for curve in curves for run in curve.runs]
     is_task = not runs[0].params.get("env_id")
-    by_steps = is_task and "eval_solved" in runs[0].rows[0]
+    by_steps = is_task and any("eval_solved" in row for row in runs[0].rows)
+    played = {run.folder: own for run in runs if baselines and is_task and (own := baselines(run.params))}
+    measures = {measure: _measure(measure, curves, played) for measure in (_TITLES if by_steps else ["eval_return"])}
+    close_up = _close_up(measures["eval_steps"]) if by_steps else None
+    mosaic: Any = [["eval_steps", "eval_return"], [_CLOSE_UP if close_up else "eval_steps", "eval_solved"]]
     panels = figure.subplot_mosaic(
-        [["eval_steps", "eval_return"], ["eval_steps", "eval_solved"]] if by_steps else [["eval_return"]],
-        width_ratios=[2, 1] if by_steps else [1],
-        sharex=True,
+        mosaic if by_steps else [["eval_return"]], width_ratios=[2, 1] if by_steps else [1], sharex=True
     )
-    played = {run.folder: baselines(run.params) for run in runs} if baselines and is_task else {}
-    titles = {"eval_steps": "mean steps", "eval_return": "mean return", "eval_solved": "solved"}
-    for measure, axes in panels.items():
-        style_axes(axes, titles[measure] if axes is not figure.axes[0] else f"{name}: {titles[measure]}")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        if not by_steps or measure != "eval_return":
-            axes.set_xlabel("environment steps", color=MUTED)
-        _draw_measure(axes, str(measure), curves, played)
+    for panel, axes in panels.items():
+        measure = "eval_steps" if panel == _CLOSE_UP else str(panel)
+        title = _TITLES[measure] + (", close up" if panel == _CLOSE_UP else "")
+        style_axes(axes, f"{name}: {title}" if axes is figure.axes[0] else title)
+        if x_axis != "seconds":  # half a second would read "500m"
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        if (place := axes.get_subplotspec()) and place.is_last_row():
+            axes.set_xlabel(X_LABELS[x_axis], color=MUTED)
+        _draw_measure(axes, curves, measures[measure])
+    if close_up:
+        panels[_CLOSE_UP].set_ylim(close_up)
     if by_steps:
         panels["eval_solved"].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         panels["eval_solved"].set_ylim(-0.04, 1.04)
     _draw_legend(figure, curves, next(iter(played.values()), {}))
 
 
-def _draw_measure(axes: Axes, measure: str, curves: list[_Curve], played: dict[Path, Mapping[str, Episodes]]) -> None:
+def _measure(measure: str, curves: list[Curve], played: dict[Path, Mapping[str, Episodes]]) -> _Measure:
     field = {"eval_steps": "steps", "eval_return": "returns"}.get(measure)
     levels: dict[str, float] = {}
     shifts: dict[Path, float] = {}
@@ -147,43 +100,42 @@ def _draw_measure(axes: Axes, measure: str, curves: list[_Curve], played: dict[P
         for name in next(iter(played.values())):
             own = {folder: getattr(episodes[name], field).mean() for folder, episodes in played.items()}
             levels[name] = float(np.mean(list(own.values())))
-            axes.axhline(levels[name], label=name, zorder=1.5, **_baseline_style(name, levels))
             # Each seed has validation starts of its own, whose luck can outweigh all that PPO gains. So each run is
             # moved by how much easier than average its starts were for the last, and best, of the baselines.
             shifts = {folder: levels[name] - level for folder, level in own.items()}
-    means = []
-    for curve, colour in zip(curves, cycle(COLOURS)):
-        steps = curve.steps
-        values = np.array(
-            [
-                np.interp(steps, run.measure("steps"), run.measure(measure)) + shifts.get(run.folder, 0)
-                for run in curve.runs
-            ]
-        )
-        means.append(values.mean(0))
-        axes.plot(curve.start + steps, means[-1], color=colour, linewidth=1.8, marker="o", markersize=2.5)
+    values = [curve.values(measure) + [[shifts.get(run.folder, 0)] for run in curve.runs] for curve in curves]
+    return _Measure(values, levels)
+
+
+def _draw_measure(axes: Axes, curves: list[Curve], measure: _Measure) -> None:
+    for name, level in measure.levels.items():
+        axes.axhline(level, label=name, zorder=1.5, **_baseline_style(name, measure.levels))
+    for curve, values, colour in zip(curves, measure.values, cycle(COLOURS)):
+        is_point = len(curve.x) == 1
+        axes.plot(curve.x, values.mean(0), color=colour, linewidth=1.8, marker="o", markersize=7 if is_point else 2.5)
         if len(values) > 1:
-            axes.fill_between(curve.start + steps, values.min(0), values.max(0), color=colour, alpha=0.18, linewidth=0)
+            band = {"alpha": 0.3, "linewidth": 4} if is_point else {"alpha": 0.18, "linewidth": 0}
+            axes.fill_between(curve.x, values.min(0), values.max(0), color=colour, **band)  # type: ignore[arg-type]
         if curve.start:
             axes.axvline(curve.start, color=MUTED, linestyle=":", linewidth=0.8, zorder=1)
-    if measure == "eval_steps":
-        _zoom(axes, means, list(levels.values()))
 
 
 def _baseline_style(name: str, names: Iterable[str]) -> dict[str, Any]:
     return _OPTIMUM_STYLE if name == OPTIMAL else _FIRST_EXPERT_STYLE if name == next(iter(names)) else _EXPERT_STYLE
 
 
-def _zoom(axes: Axes, means: list[np.ndarray], levels: list[float]) -> None:
-    """Show the baselines and the best curve's way between them; early learning would flatten that to a line."""
-    bests = [mean.min() for mean in means]
-    low, high = min(bests + levels), max(min(bests), *levels) if levels else min(bests)
+def _close_up(steps: _Measure) -> tuple[float, float] | None:
+    """Limits around the baselines and the best curve's way between them, if those show much more."""
+    points = np.concatenate([values.mean(0) for values in steps.values])
+    points, levels = points[np.isfinite(points)], list(steps.levels.values())
+    low, high = min([points.min(), *levels]), max([points.min(), *levels])
     room = max(high - low, 0.01 * high)
-    near = [value for mean in means for value in mean if value <= high + 1.5 * room]
-    axes.set_ylim(low - 0.08 * room, max(high, *near) + 0.15 * room)
+    near = points[points <= high + 1.5 * room]
+    bottom, top = low - 0.08 * room, max(high, near.max()) + 0.15 * room
+    return (bottom, top) if points.max() - low > _LEAST_MAGNIFICATION * (top - bottom) else None
 
 
-def _draw_legend(figure: SubFigure, curves: list[_Curve], baselines: Mapping[str, Episodes]) -> None:
+def _draw_legend(figure: SubFigure, curves: list[Curve], baselines: Mapping[str, Episodes]) -> None:
     teachers = {run.params.get("expert") for curve in curves for run in curve.runs}
     handles = [Line2D([], [], color=colour, linewidth=2) for _, colour in zip(curves, cycle(COLOURS))]
     handles += [Line2D([], [], **_baseline_style(name, baselines)) for name in baselines]

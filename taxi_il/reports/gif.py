@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image, ImageDraw
 from taxi_il.domain import SUCCESS
 from taxi_il.drawing import ALARM, INK, MUTED, PAPER, font
 from taxi_il.errors import InputError
+from taxi_il.files import write_atomically
 from taxi_il.hardware import CPU, check_memory
 from taxi_il.reports.replay import Replay
 from taxi_il.training.locations import checkpoint_dir
@@ -32,7 +34,9 @@ def write_gif(path: Path, episodes: Iterable[tuple[str, Sequence[Replay]]]) -> N
     if max(size) > _MAX_SIDE:
         raise InputError(f"the picture is {size[0]:,} by {size[1]:,} pixels, but a GIF holds at most {_MAX_SIDE:,}")
     first, *others = (frame if frame.size == size else _padded(frame, size) for frame in frames)
-    first.save(path, "GIF", save_all=True, append_images=others, loop=0)
+    content = BytesIO()
+    first.save(content, "GIF", save_all=True, append_images=others, loop=0)
+    write_atomically(path, content.getvalue())
 
 
 def _frames(title: str, replays: Sequence[Replay]) -> Iterator[Image.Image]:
@@ -51,7 +55,9 @@ def _frames(title: str, replays: Sequence[Replay]) -> Iterator[Image.Image]:
 
 def _frame(title: str, replays: Sequence[Replay], step: int) -> Image.Image:
     pictures = [replay.picture(step) for replay in replays]
-    width, height = max(pictures[0].width, _MIN_PANEL_WIDTH), _HEADER + pictures[0].height
+    captions = (f"{replay.progress(replay.steps)}    {replay.verdict(replay.steps)}" for replay in replays)
+    width = max(pictures[0].width, _MIN_PANEL_WIDTH, *(math.ceil(font(14).getlength(text)) + 8 for text in captions))
+    height = _HEADER + pictures[0].height
     columns = len(replays) if len(replays) <= 3 else math.ceil(math.sqrt(len(replays)))
     rows = math.ceil(len(replays) / columns)
     frame = Image.new("RGB", (_PADDING + columns * (width + _PADDING), _PADDING + rows * height + _FOOTER), PAPER)
@@ -67,7 +73,7 @@ def _frame(title: str, replays: Sequence[Replay], step: int) -> Image.Image:
 
 
 def _verdict_colour(replay: Replay) -> str:
-    if replay.outcome in replay.scoring.failures.values():
+    if replay.setback or replay.outcome in replay.scoring.failures.values():
         return ALARM
     return _GREEN if replay.outcome == SUCCESS and replay.scoring.outcomes else MUTED
 

@@ -10,7 +10,10 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from taxi_il.evaluation.comparison import Comparison, Entrant
-from taxi_il.reports.curves import Baselines, curves_figure
+from taxi_il.evaluation.config import XAxis
+from taxi_il.files import write_atomically
+from taxi_il.reports.curve_points import CloneCheck
+from taxi_il.reports.curves import X_LABELS, Baselines, curves_figure
 from taxi_il.reports.exports import write_csv, write_json
 from taxi_il.reports.replay import Replay
 from taxi_il.reports.spread import spread_figure
@@ -27,15 +30,21 @@ class _Overview:
     png: bytes
 
 
-def write_report(folder: Path, comparison: Comparison, yardstick: Entrant | None, baselines: Baselines) -> None:
-    """The worst episodes stand beside `yardstick`'s play from the same starts."""
+def write_report(
+    folder: Path,
+    comparison: Comparison,
+    yardstick: Entrant | None,
+    baselines: Baselines,
+    is_clone_unchanged: CloneCheck,
+    x_axis: XAxis,
+) -> list[str]:
+    """The worst episodes stand beside `yardstick`'s play from the same starts. Returns the notes on the curves."""
+    curve_notes: list[str] = []
     runs = {
         group: [entrant.run for entrant in entrants if entrant.run] for group, entrants in comparison.groups().items()
     }
-    curves, spread = (
-        _png(figure.savefig) if figure else None
-        for figure in (curves_figure(runs, baselines), spread_figure(comparison))
-    )
+    figures = curves_figure(runs, baselines, x_axis, is_clone_unchanged, curve_notes), spread_figure(comparison)
+    curves, spread = (_png(figure.savefig) if figure else None for figure in figures)
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["inline"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
     header, *rows = table_cells(comparison)
@@ -48,16 +57,21 @@ def write_report(folder: Path, comparison: Comparison, yardstick: Entrant | None
         cross_play_heading=cross_play_heading(comparison) if comparison.cross_play else "",
         notes=footnotes(comparison),
         curves=curves,
+        curve_notes=curve_notes,
+        x_axis=x_axis,
+        x_label=X_LABELS[x_axis],
         spread=spread,
         worst=_worst_episodes(comparison, yardstick),
     )
-    (folder / REPORT_PAGE).write_text(page, encoding="utf-8")
+    # The largest first, so that a limit on size replaces none of an earlier report's files.
+    write_atomically(folder / REPORT_PAGE, page.encode())
     write_json(folder / "comparison.json", comparison)
     write_csv(folder / "comparison.csv", comparison)
     if curves:
-        (folder / "curves.png").write_bytes(curves)
+        write_atomically(folder / "curves.png", curves)
     else:
         (folder / "curves.png").unlink(missing_ok=True)  # an earlier report's would pass for this one's
+    return curve_notes
 
 
 def _worst_episodes(comparison: Comparison, yardstick: Entrant | None) -> dict[int, list[_Overview]]:
@@ -68,7 +82,7 @@ def _worst_episodes(comparison: Comparison, yardstick: Entrant | None) -> dict[i
 
     def overview(entrant: Entrant, episode: int) -> _Overview:
         played = Replay(entrant, domain, episode, comparison.seed, comparison.device, "rgb_array")
-        caption = f"{played.verdict(played.steps)} after {played.steps} steps"
+        caption = played.summary()
         if not domain.scoring.minimizes_steps:
             caption += f", with a return of {comparison.episodes[entrant.name].returns[episode]:g}"
         return _Overview(entrant.name, caption, _png(played.recording.overview().save))

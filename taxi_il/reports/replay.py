@@ -8,7 +8,7 @@ from PIL import Image
 from taxi_il.batch import Step
 from taxi_il.domain import Domain
 from taxi_il.evaluation.comparison import Entrant
-from taxi_il.evaluation.episodes import play
+from taxi_il.evaluation.episodes import counted, play_and_judge
 
 
 class Replay:
@@ -27,16 +27,30 @@ class Replay:
                 self._returns.append(self._returns[-1] + paid if self._returns else 0.0)
                 self.recording.keep(step, batch)
 
-            played = play(entrant.policy, batch, on_frame)
+            played = play_and_judge(entrant.policy, batch, domain, on_frame)
+        assert played.setbacks is not None and played.setback_steps is not None
         self.steps, self.outcome = int(played.steps[0]), int(played.outcomes[0])
+        self._ending = "cut short" if played.cut_report() else self.scoring.name_of(self.outcome)
+        self._setback_step, code = int(played.setback_steps[0]), int(played.setbacks[0])
+        is_early = code and (code != self.outcome or self._setback_step < self.steps)
+        self.setback = f"{self.scoring.name_of(code)} at step {self._setback_step:,}" if is_early else ""
+        """A failure of some agents that did not end the episode."""
+        self._setback_is_outcome = code == self.outcome
 
     def progress(self, step: int) -> str:
         step = min(step, self.steps)
         return f"step {step}, return {round(self._returns[step], 2):g}"
 
     def verdict(self, step: int) -> str:
-        """Empty until the episode has ended."""
-        return "" if step < self.steps else self.scoring.name_of(self.outcome)
+        """Empty until there has been a setback, or the episode has ended."""
+        setback = self.setback if step >= self._setback_step else ""
+        if step < self.steps or (setback and self._setback_is_outcome):
+            return setback
+        return f"{self._ending}, {setback}" if setback else self._ending
+
+    def summary(self) -> str:
+        ending = "ended" if self.setback and self._setback_is_outcome else self._ending
+        return ", ".join(filter(None, [self.setback, f"{ending} after {counted(self.steps, 'step')}"]))
 
     def text(self, step: int, coloured: bool) -> str:
         return self.recording.text(min(step, self.steps), coloured)

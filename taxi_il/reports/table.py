@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from taxi_il.domain import SUCCESS, Domain
 from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Score, finite_mean
+from taxi_il.evaluation.episodes import counted
 from taxi_il.evaluation.intervals import Estimate
 
 
@@ -30,9 +31,14 @@ def _share(estimate: Estimate | None) -> str:
 
 
 def _failures(score: Score) -> str:
-    counts = {cause.replace("_", " "): count for cause, count in score.failures.items() if count}
-    deadlocks = {"out of time": f" ({score.deadlocks} deadlocked)"} if score.deadlocks is not None else {}
-    return ", ".join(f"{count} {cause}{deadlocks.get(cause, '')}" for cause, count in counts.items())
+    def detail(cause: str) -> str:
+        if cause == "out_of_time":
+            return "" if score.deadlocks is None else f" ({score.deadlocks} deadlocked)"
+        return f" ({'at' if score.failures[cause] == 1 else 'mean'} step {score.failure_steps[cause]:.0f})"
+
+    return ", ".join(
+        f"{count} {cause.replace('_', ' ')}{detail(cause)}" for cause, count in score.failures.items() if count
+    )
 
 
 def _columns(domain: Domain) -> dict[str, Callable[[Score], str]]:
@@ -93,7 +99,8 @@ def footnotes(comparison: Comparison) -> list[str]:
 
 
 def heading(comparison: Comparison) -> str:
-    return f"{comparison.domain.name}: {comparison.num_episodes:,} episodes from the same starts, with 95% intervals"
+    starts = "start" if comparison.num_episodes == 1 else "starts, with 95% intervals"
+    return f"{comparison.domain.name}: {counted(comparison.num_episodes, 'episode')} from the same {starts}"
 
 
 def aligned(cells: Sequence[Sequence[str]]) -> str:

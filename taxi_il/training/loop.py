@@ -2,28 +2,31 @@
 
 import logging
 import math
-import os
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
 from taxi_il.errors import InputError, Interrupted
 from taxi_il.training.checkpoints import policy_state
+from taxi_il.training.clones import CLONE_KEY, checksum_of_policy
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import LAST
-from taxi_il.training.run_folder import RunFolder
+from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
+from taxi_il.training.stopping import StopRequests
 
 log = logging.getLogger("taxi_il")
+
+Callback = Callable[[dict[str, float]], object]
+"""Gets each row of metrics, and stops the run by returning True."""
 
 
 class Learner(Protocol):
@@ -57,6 +60,7 @@ class TrainingLoop:
         config: TrainingConfig,
         out: Path,
         cluster: Cluster,
+        callback: Callback | None = None,
     ) -> None:
         self._learner, self._validate, self._config, self._cluster = learner, validate, config, cluster
         self._folder = RunFolder(out, config)
@@ -64,13 +68,19 @@ class TrainingLoop:
         self._num_iterations = -(-config.n_timesteps // self._steps_per_iteration)
         self._total_steps = self._num_iterations * self._steps_per_iteration
         self._bar: tqdm | None = None
+        self._callback, self._stop = callback, StopRequests()
+        self._is_called_off = False
+        """Whether the callback has returned True."""
+        self._unevaluated: dict[str, float] | None = None
+        """The metrics of an iteration whose evaluation was broken off. A resume evaluates it, and then logs it."""
+        self._clone_checksum: int | None = None
         self.progress = Progress()
 
     def run(self, queued: Sequence[RunFolder] = ()) -> Progress:
         """`queued` are the folders of the new runs that the same command makes next."""
         # With `disable=None` the bar is silent unless it has a terminal.
         quiet = None if self._cluster.leads else True
-        with closing(self._folder), _stop_requests() as stop:
+        with closing(self._folder), self._stop:
             self._cluster.on_leader(self._folder.claim)
             saved = self._cluster.on_leader(self._folder.checkpoint)
             if saved:
@@ -83,13 +93,14 @@ class TrainingLoop:
                 desc=name, total=self._total_steps, initial=done, unit=" steps", unit_scale=True, disable=quiet
             )
             with self._bar as bar:
-                while not any(self._cluster.gather(stop.is_set())):
-                    if self.progress.iterations == self._num_iterations:
+                while not any(self._cluster.gather(self._stop.is_made)):
+                    if self._is_called_off or self.progress.iterations == self._num_iterations:
                         return self.progress
                     metrics = self._iterate()
                     shown = f"return {metrics['train_return']:.2f}, " if "train_return" in metrics else ""
                     bar.set_postfix_str(f"{shown}best greedy {self.progress.best_return:.2f}", refresh=False)
                     bar.update(self._steps_per_iteration)
+            self._stop.acknowledge()
             self._save_last()
             raise Interrupted(f"stopped at step {self.progress.steps:,} and saved {self._folder.path / LAST}")
 
@@ -104,6 +115,15 @@ class TrainingLoop:
 
         # Before anything is replaced, so that a policy or an environment that cannot play costs no old run.
         scores = self._evaluate()
+        if scores is None:
+            stopped = f"stopped in the first evaluation, before anything in {self._folder.path} was changed"
+            if not any(has_checkpoint(folder.path) for folder in (self._folder, *queued) if self._config.overwrite):
+                raise Interrupted(stopped)
+            # Without the advice to resume, which would continue the run that was to be replaced.
+            log.warning(stopped)
+            raise KeyboardInterrupt
+        if init := self._config.params().get("init"):
+            self._clone_checksum = self._cluster.on_leader(lambda: checksum_of_policy(init))
         try:
             self._cluster.on_leader(take_folders)
         finally:
@@ -127,9 +147,13 @@ class TrainingLoop:
         self.progress = Progress(**saved["progress"])
         if self.progress.iterations > self._num_iterations:
             raise InputError(f"n_timesteps is {self._config.n_timesteps:,}, but {path} has had {self.progress.steps:,}")
-        self._cluster.on_leader(lambda: self._folder.begin(self.progress.iterations + 1))
+        self._unevaluated, self._clone_checksum = saved.get("unevaluated"), saved.get(CLONE_KEY)
+        logged_rows = self.progress.iterations + (self._unevaluated is None)
+        self._cluster.on_leader(lambda: self._folder.begin(logged_rows))
         if self._cluster.leads:
             log.info(f"Resuming from step {self.progress.steps:,} of {self._total_steps:,}.")
+        if self._unevaluated is not None:
+            self._evaluate_and_record(self._unevaluated)
 
     def _iterate(self) -> dict[str, float]:
         progress, began = self.progress, time.perf_counter()
@@ -141,12 +165,24 @@ class TrainingLoop:
         progress.seconds += time.perf_counter() - began
         self._check_finite(metrics)
         is_due = progress.steps % self._config.eval_every < self._steps_per_iteration
-        self._record(metrics, self._evaluate() if is_due or progress.iterations == self._num_iterations else {})
+        if is_due or progress.iterations == self._num_iterations:
+            self._evaluate_and_record(metrics)
+        else:
+            self._record(metrics, {})
+            if self._is_called_off and (scores := self._evaluate()):
+                self._record({}, scores)
         return metrics
 
-    def _evaluate(self) -> dict[str, float]:
-        scores = self._cluster.on_leader(self._validate)
-        self._check_finite(scores)
+    def _evaluate_and_record(self, metrics: dict[str, float]) -> None:
+        scores = self._evaluate()
+        self._unevaluated = metrics if scores is None else None
+        if scores is not None:
+            self._record(metrics, scores)
+
+    def _evaluate(self) -> dict[str, float] | None:
+        """None if a request to stop broke it off. It changes nothing in the learner, so it can end at any point."""
+        scores = self._cluster.on_leader(lambda: self._stop.unless_made(self._validate))
+        self._check_finite(scores or {})
         return scores
 
     def _check_finite(self, metrics: dict[str, float]) -> None:
@@ -166,8 +202,13 @@ class TrainingLoop:
         progress = self.progress
         row = {"steps": progress.steps, "seconds": round(progress.seconds, 3), **metrics, **scores}
         self._cluster.on_leader(lambda: self._folder.log(row))
-        if not scores:
-            return
+        if scores:
+            self._keep(scores)
+        if self._callback is not None:
+            self._call_back(self._callback, row)
+
+    def _keep(self, scores: dict[str, float]) -> None:
+        progress = self.progress
         if progress.best_return is None or scores["eval_return"] >= progress.best_return:
             progress.best_return, progress.best_steps = scores["eval_return"], progress.steps
             self._cluster.on_leader(lambda: self._folder.save_best(policy_state(self._learner.model)))
@@ -176,27 +217,24 @@ class TrainingLoop:
             shown = ", ".join(f"{name} {value:.5g}" for name, value in scores.items())
             log.info(f"Step {progress.steps:,} of {self._total_steps:,}, {progress.seconds:.0f} s: {shown}")
 
+    def _call_back(self, callback: Callback, row: dict[str, float]) -> None:
+        """On the leader alone, which tells the others what came of it."""
+        answer, failure = None, None
+        if self._cluster.leads:
+            try:
+                answer = callback(dict(row))
+            except Exception as error:
+                failure = error
+        # Only a boolean, since a logger may return something else that is true, such as the bytes written.
+        stops = isinstance(answer, bool | np.bool_) and bool(answer)
+        stops, raised = self._cluster.gather((stops, None if failure is None else repr(failure)))[0]
+        self._is_called_off |= stops
+        if raised:
+            self._save_last()
+            raise RuntimeError(f"the callback raised {raised} on rank 0") if failure is None else failure
+
     def _save_last(self) -> None:
         learners = {str(rank): state for rank, state in enumerate(self._cluster.gather(self._learner.state_dict()))}
         state = {**policy_state(self._learner.model), "progress": asdict(self.progress), "learners": learners}
+        state |= {"unevaluated": self._unevaluated, CLONE_KEY: self._clone_checksum}
         self._cluster.on_leader(lambda: self._folder.save_last(state))
-
-
-@contextmanager
-def _stop_requests() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a request to stop between iterations. A second Ctrl-C stops at once."""
-    stop = threading.Event()
-
-    def request(number: int, frame: object) -> None:
-        # torchrun may pass one Ctrl-C on twice.
-        if stop.is_set() and number == signal.SIGINT and "WORLD_SIZE" not in os.environ:
-            raise KeyboardInterrupt
-        stop.set()
-
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, request) for number in signals}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from PIL import Image
@@ -201,6 +202,19 @@ class TaxiDomain(SimulatedDomain):
 
     def work_left(self, obs: Tensor) -> Tensor:
         return stops_left(self.tables(obs.device), obs)
+
+    def setbacks(self, batch: Any) -> np.ndarray | None:
+        """As in an episode's outcome, a collision counts before an empty tank."""
+        if not self.shares_reward:
+            return None
+        if self.is_simulated:
+            taxis = batch.worlds.numpy()["taxis"][:, : len(self.codec.agents)]
+            collided, stranded = taxis["collided"], taxis["dead"] & (taxis["fuel"] == 0)
+        else:
+            fleets = [env.unwrapped.state().taxis for env in batch.envs]
+            collided = np.array([[taxi.collided for taxi in fleet] for fleet in fleets])
+            stranded = np.array([[taxi.empty_tank for taxi in fleet] for fleet in fleets]) & ~batch.arrays.alive
+        return np.where(collided.any(1), Outcome.COLLISION, np.where(stranded.any(1), Outcome.OUT_OF_FUEL, 0))
 
     def layout(self, features: str) -> Mapping[str, Any]:
         if features in ("routes", "fleet"):

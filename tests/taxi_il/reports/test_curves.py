@@ -44,13 +44,15 @@ def pipeline(tmp_path):
     return clone, logged(tmp_path / "ppo", FinetuneConfig(init=clone), [18.5, 18.3, 18.1])
 
 
-def test_fine_tuning_carries_on_from_its_clone_and_its_gain_fills_the_view(pipeline):
+def test_fine_tuning_carries_on_from_its_clone_and_its_gain_fills_a_close_up(pipeline):
     figure = curves_figure({"tuned": pipeline[1:]}, baselines)
     axes = figure.axes[0]
     assert drawn(axes) == [[[0, 50], [100, 25], [200, 18.5]], [[200, 18.5], [300, 18.3], [400, 18.1]]]
     assert legend(figure) == ["DAgger before tuned", "tuned", "teacher (bfs)", "optimum"]
     assert {line.get_label(): line.get_ydata()[0] for line in axes.lines[:2]} == {"bfs": 18.4, "optimal": 18.0}
-    low, high = axes.get_ylim()
+    assert axes.get_ylim()[0] < 18 < 50 < axes.get_ylim()[1]
+    (close_up,) = (own for own in figure.axes if "close up" in own.get_title("left"))
+    low, high = close_up.get_ylim()
     assert 17.8 < low < 18 < 18.5 < high < 18.8
 
 
