@@ -21,9 +21,7 @@ def watch(config: WatchConfig) -> None:
         lineup = line_up(config) if config.policies else line_up(config).highlights()
         count = lineup.count_episodes(config.episodes)
         if config.worst and lineup.domain.repeats_itself and not lineup.plays_at_random:
-            warnings.warn(
-                f"--worst does nothing on {lineup.domain.name}, whose episodes are all alike", stacklevel=2
-            )
+            warnings.warn("--worst does nothing here, where a policy's episodes are all the same", stacklevel=2)
         numbers = lineup.worst_episodes(count) if config.worst else range(count)
         domain, mode = lineup.domain, "rgb_array" if config.gif else "ansi"
         episodes = (

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -16,6 +17,7 @@ from taxi_il.errors import InputError
 from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import Episodes, batches, evaluate
 from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
+from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.hardware import CPU
 from taxi_il.policy import Policy
 
@@ -98,7 +100,13 @@ class Comparison:
         def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
             if steps_from is None:
                 return None
-            return np.concatenate([steps_from(batch.reset()).numpy() for batch in batches(domain, num_episodes, seed)])
+            parts = []
+            with closing(EvaluationProgress("Finding the fewest steps", num_episodes)) as progress:
+                for batch in batches(domain, num_episodes, seed):
+                    progress.begin_batch(batch.num_envs)
+                    parts.append(steps_from(batch.reset()).numpy())
+                    progress.update()
+            return np.concatenate(parts)
 
         return cls(domain, seed, entrants, episodes, for_each_start(optimum), notes, device, for_each_start(bound))
 

@@ -31,15 +31,15 @@ class EvaluationProgress:
     def begin_batch(self, num_episodes: int) -> None:
         self._begun += num_episodes
 
-    def update(self, running: int, step: int, step_limit: int) -> None:
+    def update(self, running: int = 0, step: int = 0, step_limit: int = 0) -> None:
         """`running` episodes of the current batch go on after `step`."""
         finished, seconds = self._begun - running, time.monotonic() - self._began
         if not self._bar.disable:
-            self._bar.set_postfix_str(f"step {step:,} of at most {step_limit:,}", refresh=False)
+            self._bar.set_postfix_str(f"step {step:,} of at most {step_limit:,}" if running else "", refresh=False)
             self._bar.update(finished - self._finished)
         elif seconds >= self._next_line:
             others = f", and {running:,} are at step {step:,} of at most {step_limit:,}" if running else ""
-            log.info(f"{self._title}, {seconds:.0f} s: {finished:,} of {self._total:,} episodes have ended{others}.")
+            log.info(f"{self._title}, {seconds:.0f} s: {finished:,} of {self._total:,} episodes are done{others}.")
             self._next_line = seconds + min(seconds, 6 * SECONDS_BETWEEN_LINES)
         self._finished = finished
 

@@ -1,7 +1,7 @@
 """Which learning curves a report has, and where each lies along the x-axis."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,14 @@ from taxi_il.training.locations import PARAMS
 
 CloneCheck = Callable[[StoredRun], bool | None]
 """Whether a fine-tuned run's `init` still holds the policy that it started from. None if that cannot be told."""
+
+
+@dataclass(frozen=True)
+class CurveOptions:
+    x_axis: XAxis = "steps"
+    is_clone_unchanged: CloneCheck = lambda run: True
+    joint_features: Collection[str] = ()
+    """Those with which one sample of a buffer holds a whole team's labels, so that its size does not count them."""
 
 
 @dataclass
@@ -38,20 +46,19 @@ def task_of(run: StoredRun) -> tuple[str, str]:
     return name, json.dumps(run.params.get("task_definition"))
 
 
-def learning_curves(
-    groups: Mapping[str, Sequence[Path]], x_axis: XAxis, is_clone_unchanged: CloneCheck | None, notes: list[str]
-) -> list[Curve]:
+def learning_curves(groups: Mapping[str, Sequence[Path]], options: CurveOptions, notes: list[str]) -> list[Curve]:
     """One for each named group of run folders, after one for any clones. `notes` learns what is left out."""
     curves: dict[frozenset[Path], Curve | None] = {}
+    x_axis = options.x_axis
 
     def add(label: str, runs: list[StoredRun], descendants: frozenset[Path] = frozenset()) -> Curve | None:
         folders = frozenset(run.folder.resolve() for run in runs)
         if folders not in curves:
             lineage = descendants | folders
-            clones = _clones(label, runs, lineage, is_clone_unchanged, notes)
+            clones = _clones(label, runs, lineage, options.is_clone_unchanged, notes)
             before = add(f"{_method(clones[0])} before {label}", clones, lineage) if clones else None
             is_fine_tuned = any(run.params.get("init") for run in runs)
-            curve = _curve(label, runs, x_axis, float(before.x[-1]) if before else 0)
+            curve = _curve(label, runs, options, float(before.x[-1]) if before else 0)
             if x_axis == "labels" and is_fine_tuned and not before:
                 curve = None  # or it would seem to have needed no labels
             if curve is None:
@@ -74,7 +81,7 @@ def _clones(
     label: str,
     runs: list[StoredRun],
     lineage: frozenset[Path],
-    is_unchanged: CloneCheck | None,
+    is_unchanged: CloneCheck,
     notes: list[str],
 ) -> list[StoredRun]:
     """The runs that these were fine-tuned from, if all are still as they were, and make one curve of the same task."""
@@ -88,7 +95,7 @@ def _clones(
         init = Path(run.params["init"])
         if not (clone := _evaluated(init.parent if init.is_file() else init)):
             return leave_out(f"there is no run with metrics at {init}")
-        unchanged = is_unchanged(run) if is_unchanged else True
+        unchanged = is_unchanged(run)
         # Overwritten runs can name each other as clones.
         if unchanged is False or clone.folder.resolve() in lineage:
             return leave_out(f"{init} no longer holds the policy that was fine-tuned")
@@ -106,11 +113,12 @@ def _method(run: StoredRun) -> str:
     return "PPO" if run.params.get("trainer") != "bc" else "DAgger" if run.params.get("dagger") else "BC"
 
 
-def _curve(label: str, runs: list[StoredRun], x_axis: XAxis, start: float) -> Curve | None:
+def _curve(label: str, runs: list[StoredRun], options: CurveOptions, start: float) -> Curve | None:
     own = [_series(run, "eval_return")[0] for run in runs]
     steps = np.unique(np.concatenate(own))
     steps = steps[steps <= min(run_steps[-1] for run_steps in own)]
-    costs = [_labels(run) if x_axis == "labels" else _series(run, x_axis) for run in runs]
+    x_axis = options.x_axis
+    costs = [_labels(run, options.joint_features) if x_axis == "labels" else _series(run, x_axis) for run in runs]
     x = start + np.mean([np.interp(steps, *cost) for cost in costs], axis=0)
     if np.isnan(x).any():
         return None
@@ -126,12 +134,12 @@ def _series(run: StoredRun, name: str) -> tuple[np.ndarray, np.ndarray]:
     return steps, values
 
 
-def _labels(run: StoredRun) -> tuple[np.ndarray, np.ndarray]:
+def _labels(run: StoredRun, joint_features: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
     """Like `_series`, for the labels that the expert has given so far."""
     if run.params.get("trainer") in ("ppo", "ppo_finetune"):
         return np.zeros(1), np.zeros(1)
     steps, labels = _series(run, "expert_labels")
-    if np.isnan(labels[0]) or steps[0] > _series(run, "labels")[0][0]:
+    if np.isnan(labels[0]) and run.params.get("features") not in joint_features:
         steps, labels = _labels_from_buffer(run)
     return (steps, labels) if steps[0] == 0 else (np.append(0, steps), np.append(0, labels))
 

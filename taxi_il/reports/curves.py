@@ -10,14 +10,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import EngFormatter, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from taxi_il.drawing import INK, MUTED
 from taxi_il.evaluation.comparison import OPTIMAL
 from taxi_il.evaluation.config import XAxis
 from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.charts import COLOURS, style_axes
-from taxi_il.reports.curve_points import CloneCheck, Curve, learning_curves, task_of
+from taxi_il.reports.curve_points import Curve, CurveOptions, learning_curves, task_of
 
 Baselines = Callable[[Mapping[str, Any]], Mapping[str, Episodes]]
 """From a run's `params.json` to how the expert and the optimum play that run's validation starts."""
@@ -41,17 +41,17 @@ class _Measure:
 def curves_figure(
     groups: Mapping[str, Sequence[Path]],
     baselines: Baselines | None = None,
-    x_axis: XAxis = "steps",
-    is_clone_unchanged: CloneCheck | None = None,
+    options: CurveOptions | None = None,
     notes: list[str] | None = None,
 ) -> Figure | None:
     """A curve for each named group of run folders, and some panels for each task. None if no run has metrics.
 
-    A fine-tuned run carries on from its clone's curve. `notes` learns what is left out. `agents.validation_starts`
-    has the two functions.
+    A fine-tuned run carries on from its clone's curve. `notes` learns what is left out.
+    `agents.validation_starts.validation_baselines` serves as `baselines`.
     """
+    options = options or CurveOptions()
     by_task: dict[tuple[str, str], list[Curve]] = {}
-    for curve in learning_curves(groups, x_axis, is_clone_unchanged, [] if notes is None else notes):
+    for curve in learning_curves(groups, options, [] if notes is None else notes):
         by_task.setdefault(task_of(curve.runs[0]), []).append(curve)
     if not by_task:
         return None
@@ -59,7 +59,7 @@ def curves_figure(
     figure = Figure(figsize=(10, sum(heights)), dpi=130, layout="constrained")
     rows = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)
     for row, ((name, _), curves) in zip(rows.flat, by_task.items(), strict=True):
-        _draw_task(row, name, curves, baselines, x_axis)
+        _draw_task(row, name, curves, baselines, options.x_axis)
     return figure
 
 
@@ -79,6 +79,7 @@ def _draw_task(figure: SubFigure, name: str, curves: list[Curve], baselines: Bas
         measure = "eval_steps" if panel == _CLOSE_UP else str(panel)
         title = _TITLES[measure] + (", close up" if panel == _CLOSE_UP else "")
         style_axes(axes, f"{name}: {title}" if axes is figure.axes[0] else title)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         if x_axis != "seconds":  # half a second would read "500m"
             axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         if (place := axes.get_subplotspec()) and place.is_last_row():

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from taxi_il.evaluation.comparison import Comparison, Entrant
 from taxi_il.evaluation.config import XAxis
 from taxi_il.files import write_atomically
-from taxi_il.reports.curve_points import CloneCheck
+from taxi_il.reports.curve_points import CloneCheck, CurveOptions
 from taxi_il.reports.curves import X_LABELS, Baselines, curves_figure
 from taxi_il.reports.exports import write_csv, write_json
 from taxi_il.reports.replay import Replay
@@ -43,7 +43,9 @@ def write_report(
     runs = {
         group: [entrant.run for entrant in entrants if entrant.run] for group, entrants in comparison.groups().items()
     }
-    figures = curves_figure(runs, baselines, x_axis, is_clone_unchanged, curve_notes), spread_figure(comparison)
+    joint_features = [name for name, features in comparison.domain.features.items() if features.shield]
+    options = CurveOptions(x_axis, is_clone_unchanged, joint_features)
+    figures = curves_figure(runs, baselines, options, curve_notes), spread_figure(comparison)
     curves, spread = (_png(figure.savefig) if figure else None for figure in figures)
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["inline"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"

@@ -9,6 +9,7 @@ from taxi_il.batch import Step
 from taxi_il.domain import Domain
 from taxi_il.evaluation.comparison import Entrant
 from taxi_il.evaluation.episodes import counted, play_and_judge
+from taxi_il.evaluation.progress import EvaluationProgress
 
 
 class Replay:
@@ -27,7 +28,8 @@ class Replay:
                 self._returns.append(self._returns[-1] + paid if self._returns else 0.0)
                 self.recording.keep(step, batch)
 
-            played = play_and_judge(entrant.policy, batch, domain, on_frame)
+            with closing(EvaluationProgress(f"Playing {entrant.name}", 1)) as progress:
+                played = play_and_judge(entrant.policy, batch, domain, on_frame, progress)
         assert played.setbacks is not None and played.setback_steps is not None
         self.steps, self.outcome = int(played.steps[0]), int(played.outcomes[0])
         self._ending = "cut short" if played.cut_report() else self.scoring.name_of(self.outcome)

@@ -96,7 +96,7 @@ def test_only_a_long_evaluation_shows_progress(config, tmp_path, monkeypatch, ca
     assert "Evaluating" not in caplog.text
     monkeypatch.setattr("taxi_il.evaluation.progress.SECONDS_BETWEEN_LINES", 0)
     train(config(tmp_path / "long", n_timesteps=32))
-    assert "0 of 4 episodes have ended, and 4 are at step 1 of at most 12." in caplog.text
+    assert "0 of 4 episodes are done, and 4 are at step 1 of at most 12." in caplog.text
 
 
 def test_the_callback_gets_a_copy_of_every_row_and_only_true_stops(config, unbroken, tmp_path):

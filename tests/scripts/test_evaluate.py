@@ -3,15 +3,22 @@ import csv
 import html
 import json
 import re
+import resource
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
+import torch
 
 from agents import BfsAgent, FinetuneConfig, PpoConfig
-from agents.validation_starts import validation_baselines
+from agents.validation_starts import is_clone_unchanged, validation_baselines
+from scripts import watch
 from scripts.evaluate import main
+from taxi_il.evaluation.stored_runs import StoredRun
+from taxi_il.training.checkpoints import load_checkpoint, save_checkpoint
 from taxi_il.training.run_folder import read_metrics
+from tests.support.runs import contents
 from tests.support.watched import COUNTDOWN, EASY, SLOW_FOR_BFS, tiny_run, write_starts, write_task
 
 
@@ -128,3 +135,82 @@ def test_a_failed_command_leaves_its_targets_as_they_were():
             main(["nowhere", "--json", target])
     assert Path("old.json").read_text() == "kept"
     assert not Path("new.json").exists()
+
+
+def test_a_clone_that_was_overwritten_is_left_out_of_the_curves_with_a_note(capsys):
+    assert is_clone_unchanged(StoredRun.read(Path(RUN))) is True
+    tiny_run(task="corridor.toml", dagger=True, features="symbolic", seeds=(0, 1), learning_rate=0.1, overwrite=True)
+    note = f"leave out what came before {RUN}: checkpoints/corridor/dagger/seed0 no longer holds the policy"
+    assert note in report(RUN, "--episodes", "1")
+    assert note in capsys.readouterr().out
+
+
+def test_the_clone_of_a_run_without_a_checksum_is_known_by_its_score():
+    stored = load_checkpoint(Path(RUN, "last.safetensors"))
+    del stored["clone_checksum"]
+    save_checkpoint(Path(RUN, "last.safetensors"), stored)
+    run = StoredRun.read(Path(RUN))
+    assert is_clone_unchanged(run) is True
+    taught = {"n_timesteps": 640, "updates_per_iteration": 4, "overwrite": True}
+    tiny_run(task="corridor.toml", features="symbolic", out=run.params["init"], **taught)
+    assert is_clone_unchanged(run) is False
+
+
+def test_a_report_does_without_most_of_the_params():
+    for params in Path("checkpoints").rglob("params.json"):
+        kept = {
+            name: value for name, value in json.loads(params.read_text()).items() if name in ("init", "task_definition")
+        }
+        params.write_text(json.dumps(kept))
+    assert "against seconds of training" in report(RUN, "--episodes", "1", "--x-axis", "seconds")
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [(main, ["--report", "out"]), (main, ["--json", "out/a.json"]), (watch.main, ["--gif", "out/a.gif"])],
+)
+def test_a_limit_on_file_size_gets_one_line_and_leaves_the_old_files_whole(command, words):
+    Path("out").mkdir()
+    for name in ("report.html", "comparison.json", "comparison.csv", "curves.png", "a.json", "a.gif"):
+        Path("out", name).write_text("old")
+    before, limits = contents(Path("out")), resource.getrlimit(resource.RLIMIT_FSIZE)
+    real_open = Path.open
+
+    def open_under_limit(path, mode="r", *arguments, **keywords):
+        """Only from the first write on, since the limit would also strike pytest's own files."""
+        if mode in ("w", "wb", "xb"):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
+        return real_open(path, mode, *arguments, **keywords)
+
+    try:
+        with (
+            pytest.MonkeyPatch.context() as patch,
+            pytest.raises(SystemExit, match=r"^error: cannot write out/\w+\.\w+: File too large"),
+        ):
+            patch.setattr(Path, "open", open_under_limit)
+            command(["bfs", "--task", "corridor.toml", "--episodes", "1", *words])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(Path("out")) == before
+
+
+@pytest.mark.parametrize("command", [main, watch.main])
+def test_threads_apply_while_policies_play(command, monkeypatch):
+    seen, act, wanted = set(), BfsAgent.act, torch.get_num_threads() + 1
+    monkeypatch.setattr(BfsAgent, "act", lambda self, obs: seen.add(torch.get_num_threads()) or act(self, obs))
+    command(["bfs", "--task", "corridor.toml", "--episodes", "1", "--threads", str(wanted)])
+    assert seen == {wanted}
+
+
+@pytest.mark.parametrize(
+    ("command", "words", "warning"),
+    [
+        (main, ["bfs", "--x-axis", "labels"], "--x-axis does nothing without --report"),
+        (main, ["bfs", "--task", "corridor.toml", "--starts", "starts.json", "--seed", "1"], "seed does nothing"),
+        (main, ["random", "--task", "balance_beam", "--cross-play"], "cross_play does nothing with one policy"),
+        (watch.main, ["cramped_room", "--worst"], "--worst does nothing"),
+    ],
+)
+def test_a_flag_that_does_nothing_gets_a_warning(command, words, warning):
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match=warning):
+        command([*words, "--episodes", "1"])

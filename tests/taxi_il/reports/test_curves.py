@@ -7,6 +7,7 @@ import pytest
 from agents import FinetuneConfig, ImitationConfig, PpoConfig
 from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import Episodes
+from taxi_il.reports.curve_points import CurveOptions
 from taxi_il.reports.curves import curves_figure
 
 
@@ -101,3 +102,53 @@ def test_missing_metrics_give_no_figure_and_damaged_ones_a_message(pipeline):
     (pipeline[0] / "metrics.jsonl").write_text("{oops\n")
     with pytest.raises(InputError, match=r"metrics\.jsonl"):
         curves_figure({"clone": pipeline[:1]})
+
+
+def add_to_rows(run, **columns):
+    """Each column is a function of a row's steps. Like a learner, it leaves the first row alone."""
+    rows = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    rows[1:] = [row | {name: of(row["steps"]) for name, of in columns.items()} for row in rows[1:]]
+    rows[0]["seconds"] = 0
+    (run / "metrics.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def test_the_main_panel_holds_every_point_of_every_run(tmp_path):
+    scores = {"bc": [50, 48, 45], "dagger": [50, 30, 18.2]}
+    runs = {name: [logged(tmp_path / name, ImitationConfig(), steps)] for name, steps in scores.items()}
+    low, high = curves_figure(runs, baselines).axes[0].get_ylim()
+    assert low < 18 < 50 < high
+
+
+@pytest.mark.parametrize(
+    ("x_axis", "expected"),
+    [
+        ("seconds", [[[0, 50], [2, 25], [4, 18.5]], [[4, 18.5], [5, 18.3], [6, 18.1]]]),
+        ("labels", [[[0, 50], [300, 25], [600, 18.5]], [[600, 18.1]]]),
+    ],
+)
+def test_fine_tuning_adds_seconds_to_its_clones_and_no_labels(pipeline, x_axis, expected):
+    add_to_rows(pipeline[0], seconds=lambda steps: steps / 50, expert_labels=lambda steps: 3 * steps)
+    add_to_rows(pipeline[1], seconds=lambda steps: steps / 100)
+    assert drawn(curves_figure({"tuned": pipeline[1:]}, None, CurveOptions(x_axis)).axes[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("agents", "capacity", "features", "labels"),
+    [(1, 120, "flat", [0, 100, 200]), (2, 999, "flat", [0, 200, 400]), (2, 120, "flat", None), (1, 999, "joint", None)],
+)
+def test_an_older_runs_labels_are_drawn_only_where_its_buffer_tells_them(tmp_path, agents, capacity, features, labels):
+    config = ImitationConfig(buffer_capacity=capacity).model_copy(update={"features": features})
+    run, notes = logged(tmp_path / "run", config, [50, 25, 19]), []
+    add_to_rows(run, labels=lambda steps: min(agents * steps, capacity))
+    figure = curves_figure({"run": [run]}, None, CurveOptions("labels", joint_features=["joint"]), notes)
+    assert (figure and [x for x, _ in drawn(figure.axes[0])[0]]) == labels
+    assert notes == (
+        [] if labels else ["The curves leave out run, whose labels cannot be counted from what is stored."]
+    )
+
+
+def test_clones_with_different_settings_are_not_averaged(tmp_path):
+    clones = [logged(tmp_path / f"clone{width}", ImitationConfig(width=width), [50, 20]) for width in (8, 16)]
+    runs, notes = [logged(clone.with_suffix(".ppo"), FinetuneConfig(init=clone), [20, 19]) for clone in clones], []
+    assert legend(curves_figure({"tuned": runs}, notes=notes)) == ["tuned (2 seeds)"]
+    assert "started from runs that differ" in notes[0]
