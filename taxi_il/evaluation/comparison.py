@@ -1,7 +1,7 @@
 """Several policies on the same starts, beside the expert and the optimum."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -15,7 +15,7 @@ from torch import Tensor
 from taxi_il.domain import SUCCESS, Domain
 from taxi_il.errors import InputError
 from taxi_il.evaluation.cross_play import Team
-from taxi_il.evaluation.episodes import Episodes, batches, evaluate
+from taxi_il.evaluation.episodes import Episodes, batches, counted, evaluate
 from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
 from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.hardware import CPU
@@ -96,6 +96,7 @@ class Comparison:
             for entrant in entrants
         }
         notes = [*notes, *(f"For {name}, {cut}." for name, own in episodes.items() if (cut := own.cut_report()))]
+        notes += [note for name, own in episodes.items() for note in _setbacks_overcome(name, own, domain)]
 
         def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
             if steps_from is None:
@@ -241,6 +242,13 @@ def _evaluate(name: str, policy: Policy, domain: Domain, count: int, seed: int, 
         return evaluate(policy, domain, count, seed, device, f"Evaluating {name}")
     except InputError as error:
         raise InputError(f"evaluating {name}: {error}") from None
+
+
+def _setbacks_overcome(name: str, episodes: Episodes, domain: Domain) -> Iterator[str]:
+    """The table's failures are of unsolved episodes, so would not show a crash that the other agents made up for."""
+    for code in domain.scoring.failures.values():
+        if count := int(((episodes.setbacks == code) & (episodes.outcomes == SUCCESS)).sum()):
+            yield f"For {name}, {counted(count, 'solved episode')} lost an agent: {domain.scoring.name_of(code)}."
 
 
 def finite_mean(steps: np.ndarray | None) -> float | None:

@@ -15,7 +15,7 @@ from scripts import evaluate, watch
 from taxi_il import InputError, eval_agent, multi_taxi_v0
 from tests.support.watched import Countdown, Pair, write_starts, write_task
 
-SOUTH, EAST, WEST = 0, 2, 3
+SOUTH, EAST, WEST, PICKUP = 0, 2, 3, 4
 
 
 @pytest.fixture
@@ -38,6 +38,14 @@ def test_a_crash_is_reported_at_its_own_step(crash, capsys):
     assert "<b>bfs</b>: collision at step 2, ended after 20 steps" in Path("report.html").read_text()
     assert json.loads(Path("comparison.json").read_text())["policies"][0]["failure_steps"] == {"collision": 2}
     assert next(csv.DictReader(Path("comparison.csv").read_text().splitlines()))["collision_step"] == "2.0"
+
+
+def test_a_crash_that_the_others_make_up_for_gets_a_note(crash):
+    moves = iter([SOUTH, SOUTH, WEST, WEST, PICKUP])
+    comparison = compare(
+        {"mine": lambda obs: {"taxi_0": EAST, "taxi_1": WEST, "taxi_2": next(moves)}}, "task.toml", starts="starts.json"
+    )
+    assert "For mine, 1 solved episode lost an agent: collision." in str(comparison)
 
 
 @pytest.mark.parametrize("backend", ["simulator", "multi_taxi"])
