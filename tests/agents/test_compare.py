@@ -75,6 +75,11 @@ def test_a_start_file_for_a_missing_task_does_not_fall_back_on_the_runs():
         compare(["pickup3"], starts="starts.json")
 
 
+def test_a_start_file_may_write_whole_numbers_with_a_point(corridor):
+    write_starts(Path("starts.json"), SLOW_FOR_BFS | {"taxis": [[0.0, 1.0]]})
+    assert rows(compare("bfs", **corridor))["bfs"]["mean_steps"]["value"] == 10
+
+
 def edit_params(run, *dropped, **changes):
     params = json.loads(Path(run, "params.json").read_text()) | changes
     Path(run, "params.json").write_text(json.dumps({name: params[name] for name in params if name not in dropped}))

@@ -3,15 +3,17 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import StrictInt
+from pydantic import BeforeValidator, StrictInt
 
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.errors import InputError, read_text, validating
 from taxi_il.validation import Checked
 
-Places = tuple[tuple[StrictInt, StrictInt], ...]
+# A file that was written from an array of floats has 3.0 for 3.
+_Index = Annotated[StrictInt, BeforeValidator(lambda x: int(x) if isinstance(x, float) and x.is_integer() else x)]
+Places = tuple[tuple[_Index, _Index], ...]
 
 
 class Start(Checked):
