@@ -28,7 +28,7 @@ from taxi_il.sim.kernels import kernel_device
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import BEST
-from taxi_il.training.loop import TrainingLoop
+from taxi_il.training.loop import Callback, TrainingLoop
 from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
 
@@ -41,12 +41,16 @@ def train(
     make_env: EnvFactory | None = None,
     network: nn.Module | None = None,
     expert: Callable[[Any], Any] | None = None,
+    callback: Callback | None = None,
 ) -> Path:
     """Run BC, DAgger or PPO, as the type of `config` says, and return the folder to give `load_agent`.
 
     `make_env` makes environments to use instead of the config's task or id. `network` is your own module, with
-    `actor` and `critic` submodules. `expert` is any callable from an observation to an action.
+    `actor` and `critic` submodules. `expert` is any callable from an observation to an action. `callback` gets
+    each row of metrics, and stops the run by returning True; of several seeds, the next one then starts.
     """
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback should be a function that takes a row of metrics, not {callback!r:.60}")
     if not isinstance(config, ImitationConfig | PpoConfig):
         raise InputError(f"config should be an ImitationConfig, a PpoConfig or a FinetuneConfig, not {config!r:.60}")
     if expert is not None and not (isinstance(config, ImitationConfig) and config.demonstrations is None):
@@ -60,7 +64,7 @@ def train(
     queued = [] if config.resume else [RunFolder(later.out, later.config) for later in experiments[1:]]
     for experiment in experiments:
         with cpu_threads(experiment.config.threads):
-            _run(experiment, device, cluster, network, expert, queued)
+            _run(experiment, device, cluster, network, expert, queued, callback)
         queued = []
     return experiments[0].out.parent if len(experiments) > 1 else experiments[0].out
 
@@ -94,6 +98,7 @@ def _run(
     network: nn.Module | None,
     expert: Any,
     queued: Sequence[RunFolder],
+    callback: Callback | None,
 ) -> None:
     config, domain, out = experiment.config, experiment.domain, experiment.out
     if cluster.leads and domain.is_simulated and kernel_device(device) != device:
@@ -113,7 +118,7 @@ def _run(
         def validate() -> dict[str, float]:
             return evaluate(learner.agent, domain, config.eval_episodes, seed, device).metrics(domain)
 
-        progress = TrainingLoop(learner, validate, config, out, cluster).run(queued)
+        progress = TrainingLoop(learner, validate, config, out, cluster, callback).run(queued)
     if cluster.leads:
         log.info(
             f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. {out / BEST} is from step "

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import gymnasium
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
@@ -260,6 +261,10 @@ class Domain(ABC):
 
     def work_left(self, obs: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def setbacks(self, batch: BatchEnv) -> np.ndarray | None:
+        """[envs]: the code of a failure that has struck an agent, though others may go on, or 0. None if all are 0."""
+        return None
 
     def aligned(self, other: "Domain") -> "Domain":
         """`other`, as this task's stored policies and runs read it, where its settings leave room for that."""

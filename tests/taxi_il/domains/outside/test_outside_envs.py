@@ -73,7 +73,7 @@ def test_agents_must_share_their_spaces_and_act_in_parallel():
     env.action_space = lambda agent: spaces.Discrete(len(agent))
     with pytest.raises(InputError, match="needs shared spaces"):
         domain_of(env)
-    with pytest.raises(InputError, match="nor a PettingZoo parallel environment"):
+    with pytest.raises(InputError, match="not a dict of actions"):
         eval_agent(multi_taxi_v0.env(num_taxis=2), lambda obs: 0)
 
 
