@@ -1,20 +1,23 @@
 """Several policies on the same starts, beside the expert and the optimum."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from taxi_il.domain import SUCCESS, Domain
+from taxi_il.errors import InputError
 from taxi_il.evaluation.cross_play import Team
-from taxi_il.evaluation.episodes import Episodes, batches, evaluate
+from taxi_il.evaluation.episodes import Episodes, batches, counted, evaluate
 from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
+from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.hardware import CPU
 from taxi_il.policy import Policy
 
@@ -51,6 +54,8 @@ class Score:
     gap_to_bound: Estimate | None = None
     steps_when_solved: Estimate | None = None
     failures: dict[str, int] = field(default_factory=dict)
+    failure_steps: dict[str, float] = field(default_factory=dict)
+    """For each of the failures that happened, the mean step at which it did."""
     deadlocks: int | None = None
     """How many of those that ran out of time were getting nowhere."""
     seeds: int = 1
@@ -72,6 +77,39 @@ class Comparison:
     """For each start, where there is no optimum: steps that no policy can beat, and perhaps none can reach."""
     cross_play: dict[tuple[str, str], Estimate] = field(default_factory=dict)
     """The mean return of each ordered pair of entrants, where that was asked for."""
+
+    @classmethod
+    def play(
+        cls,
+        domain: Domain,
+        entrants: Sequence[Entrant],
+        num_episodes: int,
+        seed: int,
+        optimum: Callable[[Tensor], Tensor] | None = None,
+        device: torch.device = CPU,
+        notes: Sequence[str] = (),
+        bound: Callable[[Tensor], Tensor] | None = None,
+    ) -> Self:
+        """`optimum` and `bound` give their steps from a batch of first observations."""
+        episodes = {
+            entrant.name: _evaluate(entrant.name, entrant.policy, domain, num_episodes, seed, device)
+            for entrant in entrants
+        }
+        notes = [*notes, *(f"For {name}, {cut}." for name, own in episodes.items() if (cut := own.cut_report()))]
+        notes += [note for name, own in episodes.items() for note in _setbacks_overcome(name, own, domain)]
+
+        def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
+            if steps_from is None:
+                return None
+            parts = []
+            with closing(EvaluationProgress("Finding the fewest steps", num_episodes)) as progress:
+                for batch in batches(domain, num_episodes, seed):
+                    progress.begin_batch(batch.num_envs)
+                    parts.append(steps_from(batch.reset()).numpy())
+                    progress.update()
+            return np.concatenate(parts)
+
+        return cls(domain, seed, entrants, episodes, for_each_start(optimum), notes, device, for_each_start(bound))
 
     @property
     def num_episodes(self) -> int:
@@ -128,15 +166,16 @@ class Comparison:
     def charged_steps(self, name: str) -> np.ndarray:
         return self.episodes[name].charged_steps(self.domain)
 
-    def with_cross_play(self) -> "Comparison":
-        table = {}
+    def with_cross_play(self) -> Self:
+        table, notes = {}, list(self.notes)
         for first, second in product(self.entrants, repeat=2):
             episodes = self.episodes[first.name]
             if first is not second:
-                team = Team([first.policy, second.policy])
-                episodes = evaluate(team, self.domain, self.num_episodes, self.seed, self.device)
+                name, team = f"{first.name} with {second.name}", Team([first.policy, second.policy])
+                episodes = _evaluate(name, team, self.domain, self.num_episodes, self.seed, self.device)
+                notes += [f"For {name}, {cut}."] if (cut := episodes.cut_report()) else []
             table[first.name, second.name] = mean_of(episodes.returns)
-        return replace(self, cross_play=table)
+        return replace(self, cross_play=table, notes=notes)
 
     def scores(self) -> list[Score]:
         """A row for each entrant, and after each group of seeds one for their mean."""
@@ -175,6 +214,11 @@ class Comparison:
             measures["failures"] = {
                 name: int((episodes.outcomes == code).sum()) for name, code in scoring.failures.items()
             }
+            measures["failure_steps"] = {
+                name: float(episodes.outcome_steps()[episodes.outcomes == code].mean())
+                for name, code in scoring.failures.items()
+                if measures["failures"][name]
+            }
         if scoring.minimizes_steps and solved.any():
             measures["steps_when_solved"] = mean_of(steps[solved])
         if episodes.deadlocked is not None:
@@ -193,25 +237,18 @@ class Comparison:
         return Score(entrant.name, entrant.features, mean_of(episodes.returns), mean_of(steps), **measures)
 
 
-def compare(
-    domain: Domain,
-    entrants: Sequence[Entrant],
-    num_episodes: int,
-    seed: int,
-    optimum: Callable[[Tensor], Tensor] | None = None,
-    device: torch.device = CPU,
-    notes: Sequence[str] = (),
-    bound: Callable[[Tensor], Tensor] | None = None,
-) -> Comparison:
-    """`optimum` and `bound` give their steps from a batch of first observations."""
-    episodes = {entrant.name: evaluate(entrant.policy, domain, num_episodes, seed, device) for entrant in entrants}
+def _evaluate(name: str, policy: Policy, domain: Domain, count: int, seed: int, device: torch.device) -> Episodes:
+    try:
+        return evaluate(policy, domain, count, seed, device, f"Evaluating {name}")
+    except InputError as error:
+        raise InputError(f"evaluating {name}: {error}") from None
 
-    def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
-        if steps_from is None:
-            return None
-        return np.concatenate([steps_from(batch.reset()).numpy() for batch in batches(domain, num_episodes, seed)])
 
-    return Comparison(domain, seed, entrants, episodes, for_each_start(optimum), notes, device, for_each_start(bound))
+def _setbacks_overcome(name: str, episodes: Episodes, domain: Domain) -> Iterator[str]:
+    """The table's failures are of unsolved episodes, so would not show a crash that the other agents made up for."""
+    for code in domain.scoring.failures.values():
+        if count := int(((episodes.setbacks == code) & (episodes.outcomes == SUCCESS)).sum()):
+            yield f"For {name}, {counted(count, 'solved episode')} lost an agent: {domain.scoring.name_of(code)}."
 
 
 def finite_mean(steps: np.ndarray | None) -> float | None:
@@ -228,6 +265,11 @@ def _across_seeds(name: str, rows: list[Score]) -> Score:
     if rows[0].deadlocks is not None:
         measures["deadlocks"] = sum(row.deadlocks or 0 for row in rows)
     failures = {cause: sum(row.failures[cause] for row in rows) for cause in rows[0].failures}
+    measures["failure_steps"] = {
+        cause: sum(row.failures[cause] * row.failure_steps.get(cause, 0) for row in rows) / count
+        for cause, count in failures.items()
+        if count
+    }
     return Score(
         f"{name} (mean of {len(rows)} seeds)", rows[0].features, failures=failures, seeds=len(rows), **measures
     )

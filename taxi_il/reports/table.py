@@ -3,8 +3,16 @@
 from collections.abc import Callable, Sequence
 
 from taxi_il.domain import SUCCESS, Domain
-from taxi_il.evaluation.comparison import Comparison, Score, finite_mean
+from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Score, finite_mean
+from taxi_il.evaluation.episodes import counted
 from taxi_il.evaluation.intervals import Estimate
+
+
+class Table(Comparison):
+    """A comparison that prints as its table."""
+
+    def __repr__(self) -> str:
+        return comparison_text(self)
 
 
 def _plus_minus(estimate: Estimate | None, style: str) -> str:
@@ -23,9 +31,14 @@ def _share(estimate: Estimate | None) -> str:
 
 
 def _failures(score: Score) -> str:
-    counts = {cause.replace("_", " "): count for cause, count in score.failures.items() if count}
-    deadlocks = {"out of time": f" ({score.deadlocks} deadlocked)"} if score.deadlocks is not None else {}
-    return ", ".join(f"{count} {cause}{deadlocks.get(cause, '')}" for cause, count in counts.items())
+    def detail(cause: str) -> str:
+        if cause == "out_of_time":
+            return "" if score.deadlocks is None else f" ({score.deadlocks} deadlocked)"
+        return f" ({'at' if score.failures[cause] == 1 else 'mean'} step {score.failure_steps[cause]:.0f})"
+
+    return ", ".join(
+        f"{count} {cause.replace('_', ' ')}{detail(cause)}" for cause, count in score.failures.items() if count
+    )
 
 
 def _columns(domain: Domain) -> dict[str, Callable[[Score], str]]:
@@ -72,6 +85,9 @@ def footnotes(comparison: Comparison) -> list[str]:
     notes = list(comparison.notes)
     if bound := finite_mean(comparison.bound_steps):
         notes.append(f"The lower bound is {bound:.2f} steps. No policy can beat it, and none need reach it.")
+    optimum = finite_mean(comparison.optimal_steps)
+    if optimum and OPTIMAL not in comparison.episodes:
+        notes.append(f"The optimum is {optimum:.2f} steps.")
     if comparison.num_unsolvable:
         notes.append(f"{comparison.num_unsolvable:,} of the starts cannot be solved; gap and optimal leave those out.")
     if comparison.domain.scoring.minimizes_steps and any(sum(score.failures.values()) for score in comparison.scores()):
@@ -83,7 +99,8 @@ def footnotes(comparison: Comparison) -> list[str]:
 
 
 def heading(comparison: Comparison) -> str:
-    return f"{comparison.domain.name}: {comparison.num_episodes:,} episodes from the same starts, with 95% intervals"
+    starts = "start" if comparison.num_episodes == 1 else "starts, with 95% intervals"
+    return f"{comparison.domain.name}: {counted(comparison.num_episodes, 'episode')} from the same {starts}"
 
 
 def aligned(cells: Sequence[Sequence[str]]) -> str:
