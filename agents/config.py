@@ -41,7 +41,7 @@ class ImitationConfig(_TrainerConfig):
     expert: str = "bfs"
     """The teacher, among those that the domain offers. Default: its first, which for taxis is bfs."""
     demonstrations: Path | None = None
-    """Clone the Minari dataset that record.py wrote in this folder, instead of a live expert. It names the task."""
+    """Clone this Minari dataset (a folder or a local id) or .npz file, or with --dagger start from it."""
     beta_decay: Fraction = 0.2
     """The share of a DAgger run over which beta, the chance that the expert takes a step, falls from 1 to 0."""
     buffer_capacity: Count = 100_000
@@ -51,16 +51,15 @@ class ImitationConfig(_TrainerConfig):
     regret_coef: NonNegative = 0.0
     """The weight of a loss that teaches how much worse each action is, if the expert can tell. 0 turns it off."""
 
-    @model_validator(mode="after")
-    def _dagger_has_an_expert(self) -> Self:
-        if self.dagger and self.demonstrations:
-            raise ValueError("dagger needs a live expert to label new states; give it or demonstrations, not both")
-        return self
+    @property
+    def is_offline(self) -> bool:
+        """Whether it learns from demonstrations alone, and so steps no world but to evaluate."""
+        return self.demonstrations is not None and not self.dagger
 
     @model_validator(mode="after")
     def _regrets_can_be_learned(self) -> Self:
-        if self.regret_coef and self.demonstrations:
-            raise ValueError("regret_coef needs a live expert, since demonstrations hold no regrets; set it to 0")
+        if self.regret_coef and self.is_offline:
+            raise ValueError("demonstrations hold no regrets; set regret_coef to 0, or add --dagger for a live expert")
         if self.regret_coef and self.memory:
             raise ValueError("regret_coef is for a network without memory; set one of the two to 0")
         return self

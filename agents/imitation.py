@@ -9,10 +9,12 @@ from torch.nn.functional import one_hot, smooth_l1_loss
 
 from agents.agent import Agent
 from agents.config import ImitationConfig
+from agents.dataset_samples import DatasetSamples
 from agents.distributions import Categorical
 from agents.learner import RolloutLearner, torch_compiled
 from agents.model import Architecture
 from agents.optimizer import Optimizer, descend
+from agents.samples import labels_in_a_step, samples_of, sequences_of
 from agents.weak_binding import weakly
 from buffers.memories import History
 from buffers.replay import ReplayBuffer, to_tensor
@@ -46,7 +48,7 @@ class Cloning:
     """The gradient step of imitation. A sample is features, a label and, in a domain that has them, an action mask.
 
     For a network with memory it is a sequence of steps of one world, in the columns that `sequences_of` makes.
-    With a `regret_coef`, each action's regret comes before the other columns.
+    With a `regret_coef`, each action's regret comes before the other columns. It is NaN where nobody rated it.
     """
 
     def __init__(
@@ -74,7 +76,7 @@ class Cloning:
         """A label says only which action wins. Regrets also say by how much, and rank the losers."""
         distribution = self._model.distribution(features, masks)
         assert isinstance(distribution, Categorical)
-        playable = distribution.log_probs > self._least_log_prob
+        playable = (distribution.log_probs > self._least_log_prob) & ~regrets.isnan()
         errors = regret_error(distribution.log_probs, regrets, playable if masks is None else playable & masks)
         return (self._regret_coef * errors - distribution.log_prob(labels).clamp(min=self._least_log_prob)).mean()
 
@@ -95,37 +97,6 @@ class Cloning:
         for _ in range(num_updates):
             total += self.step(*buffer.sample())
         return float(self._cluster.mean(total)) / num_updates
-
-
-def samples_of(agent: Agent, features: Tensor, labels: Tensor, masks: Tensor | None, alive: Tensor) -> list[Tensor]:
-    """Columns for the replay buffer. A sample is one living agent, or for a shielded network one whole world."""
-    if agent.shield is None:
-        columns = [column for column in (features, labels, masks) if column is not None]
-        # Where all are alive, as in most tasks, this spares a copy of the whole rollout.
-        return [column.flatten(0, alive.dim() - 1) if alive.all() else column[alive] for column in columns]
-    features, labels = features.flatten(0, alive.dim() - 2), labels.flatten(0, alive.dim() - 2)
-    kept = agent.shield.is_instructive(features, labels)
-    kept[0] = True  # so that the buffer is never empty, even in a task that leaves no choice
-    return [features[kept], labels[kept]]
-
-
-def sequences_of(
-    agent: Agent, features: Tensor, labels: Tensor, masks: Tensor | None, alive: Tensor, history: History
-) -> list[Tensor]:
-    """Columns for the replay buffer, from ones shaped [steps, sequences, agents, ...]. No step can be left out."""
-    counts = alive
-    if agent.shield:
-        is_instructive = agent.shield.is_instructive(features.flatten(0, 1), labels.flatten(0, 1))
-        counts = alive & is_instructive.view(*alive.shape[:2], 1)
-    if labels.dtype == torch.bool:
-        labels = labels | ~alive[..., None]  # a label without a flag has no gradient but NaN
-    columns = history.begins, history.acts, counts, features, labels, masks
-    return [history.memory, *(column.transpose(0, 1) for column in columns if column is not None)]
-
-
-def labels_in_a_step(agent: Agent) -> int:
-    """Of one world, as `batch_size` and `buffer_capacity` count them."""
-    return 1 if agent.shield or agent.domain.takes_turns else len(agent.codec.agents)
 
 
 class BCAgent(Agent):
@@ -177,9 +148,20 @@ class BCAgent(Agent):
 
 
 class ImitationLearner(RolloutLearner):
-    """Each iteration drives the worlds, stores the expert's label for every state visited, and trains on the buffer."""
+    """Each iteration drives the worlds, stores the expert's label for every state visited, and trains on the buffer.
 
-    def __init__(self, agent: Agent, env: BatchEnv, expert: Policy, config: ImitationConfig, cluster: Cluster) -> None:
+    A `dataset` stands in for the expert's first round: the buffer begins with it, and the first policy learns from it.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        env: BatchEnv,
+        expert: Policy,
+        config: ImitationConfig,
+        cluster: Cluster,
+        dataset: DatasetSamples | None = None,
+    ) -> None:
         if isinstance(expert, Agent) and expert.architecture.memory:
             raise InputError("an agent with memory cannot be the expert, which must label any observation on its own")
         if not expert.codec.is_like(agent.codec):
@@ -204,15 +186,23 @@ class ImitationLearner(RolloutLearner):
         self._sample_size = len(memories.sequences) * labels_in_a_step(agent) if memories else 1
         """The labels in one sample of the buffer."""
         capacity, batch_size = (-(-labels // self._sample_size) for labels in (capacity, batch_size))
-        self.buffer = ReplayBuffer(capacity, batch_size, agent.device)
+        self._dataset = dataset
+        self._labels_asked: int | None = 0
+        """Of the expert, by this process. None if a checkpoint did not say."""
+        first = dataset.share(cluster, len(memories.sequences) if memories else None) if dataset else []
+        self.buffer = ReplayBuffer(capacity + (len(first[0]) if first else 0), batch_size, agent.device)
         actions = self.rollout.actions
         flags = (*actions.shape, agent.shield.num_choices if agent.shield else agent.codec.action_space.size)
         self._labels_are_flags = isinstance(expert, Expert) or agent.shield is not None
+        self._labels_are_flags |= dataset is not None and dataset.labels_are_flags
         self._labels = (
             actions.new_zeros(flags, dtype=torch.bool) if self._labels_are_flags else torch.zeros_like(actions)
         )
         self._regrets = actions.new_zeros(flags, dtype=torch.float32) if regret_coef else None
         self._beta = torch.ones((), device=agent.device)
+        if first:
+            unrated = [torch.full(first[1].shape, torch.nan, device=agent.device)] if regret_coef else []
+            self.buffer.extend(*unrated, *first)
 
     def choose_actions(self, time: int, features: Tensor, masks: Tensor | None) -> Tensor:
         seen, labels = self._expert.view(self.env.latest), self._labels[time]
@@ -237,7 +227,11 @@ class ImitationLearner(RolloutLearner):
 
     def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
         config = self._config
-        beta = max(0.0, 1 - iteration / max(config.beta_decay * num_iterations, 1)) if config.dagger else 1.0
+        if self._dataset and iteration == 0:
+            one_pass = self._dataset.num_labels // config.batch_size
+            self.cloning.train_on(self.buffer, max(one_pass, config.updates_per_iteration))
+        rounds = iteration + (self._dataset is not None)
+        beta = max(0.0, 1 - rounds / max(config.beta_decay * num_iterations, 1)) if config.dagger else 1.0
         self._beta.fill_(beta)
         self.collect()
         features, alive = self.rollout.features[:-1], self.rollout.alive[:-1]
@@ -245,18 +239,35 @@ class ImitationLearner(RolloutLearner):
         self._store(features, masks, alive)
         self.model.observe(features, alive, self.cluster)
         loss = self.cloning.train_on(self.buffer, config.updates_per_iteration)
-        return {"loss": loss, "beta": beta, "labels": len(self.buffer) * self._sample_size * self.cluster.size}
+        labels = len(self.buffer) * self._sample_size * self.cluster.size
+        return {"loss": loss, "beta": beta, "labels": labels, "expert_labels": self._count_labels(iteration, alive)}
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"buffer": self.buffer}
 
+    def state_dict(self) -> dict[str, Any]:
+        checksums = self._dataset.checksums if self._dataset else {}
+        return super().state_dict() | {"labels_asked": self._labels_asked, **checksums}
+
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        if self._dataset:
+            self._dataset.check_unchanged(state)
+        is_one_label_a_sample = not (self.agent.shield or self.rollout.memories)
+        self._labels_asked = state.get("labels_asked", state["buffer"]["pushed"] if is_one_label_a_sample else None)
         columns = state["buffer"]["columns"]
         if self.rollout.masks is not None and len(columns) == 2:  # the buffer was stored without its masks
             masks = self.model.masks_in(columns["0"])
             all_legal = torch.ones(len(columns["0"]), self.rollout.masks.shape[-1], dtype=torch.bool)
             columns["2"] = all_legal if masks is None else masks
         super().load_state_dict(state)
+
+    def _count_labels(self, iteration: int, alive: Tensor) -> int:
+        """Adds a rollout's labels, and returns all so far: every process's, and the dataset's."""
+        # Without a stored count, every agent is taken to have acted in every earlier step.
+        before = iteration * alive.numel() if self._labels_asked is None else self._labels_asked
+        asked = before + alive.sum()
+        self._labels_asked = int(asked)
+        return int(self.cluster.sum(asked)) + (self._dataset.num_labels if self._dataset else 0)
 
     def _store(self, features: Tensor, masks: Tensor | None, alive: Tensor) -> None:
         if not (memories := self.rollout.memories):

@@ -11,6 +11,7 @@ from torch import nn
 
 from agents.agent import Agent, load_agent
 from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
+from agents.dataset_samples import DatasetSamples
 from agents.experiment import Experiment, plan_experiments
 from agents.footprint import check_training_fits
 from agents.imitation import ImitationLearner
@@ -18,7 +19,6 @@ from agents.learner import RolloutLearner
 from agents.model import Architecture
 from agents.offline import OfflineLearner
 from agents.ppo import PpoLearner
-from taxi_il.demonstrations import Demonstrations
 from taxi_il.domains.reference import EnvFactory
 from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import evaluate
@@ -49,8 +49,8 @@ def train(
     """
     if not isinstance(config, ImitationConfig | PpoConfig):
         raise InputError(f"config should be an ImitationConfig, a PpoConfig or a FinetuneConfig, not {config!r:.60}")
-    if expert is not None and not (isinstance(config, ImitationConfig) and config.demonstrations is None):
-        raise InputError("only an ImitationConfig without demonstrations takes an expert")
+    if expert is not None and not isinstance(config, ImitationConfig):
+        raise InputError("only an ImitationConfig takes an expert")
     if network is not None and len(config.seeds) > 1:
         raise InputError("one network cannot start several seeds; call train once for each")
     device = resolve_device(config.device)
@@ -79,7 +79,8 @@ def build_learner(
         learner: RolloutLearner
         if isinstance(config, ImitationConfig):
             assert teacher is not None
-            learner = ImitationLearner(agent, env, teacher, config, cluster)
+            dataset = DatasetSamples(agent, config, cluster) if config.demonstrations else None
+            learner = ImitationLearner(agent, env, teacher, config, cluster, dataset)
         else:
             learner = PpoLearner(agent, env, config, cluster)
         check_training_fits(agent, env.latest.obs, config, cluster)
@@ -101,9 +102,11 @@ def _run(
     seed = seed_for(Purpose.VALIDATION, config.seed)
     with ExitStack() as stack:
         learner: OfflineLearner | RolloutLearner
-        if isinstance(config, ImitationConfig) and config.demonstrations:
+        if isinstance(config, ImitationConfig) and config.is_offline:
+            if expert is not None:
+                raise InputError("cloning demonstrations asks no expert; for it to label new states, set dagger=True")
             agent = _starting_agent(experiment, device, cluster, network)
-            learner = OfflineLearner(agent, Demonstrations.open(config.demonstrations), config, cluster)
+            learner = OfflineLearner(agent, config, cluster)
         else:
             learner = build_learner(experiment, device, cluster, network, expert)
             stack.enter_context(closing(learner.env))

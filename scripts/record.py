@@ -31,7 +31,7 @@ class RecordConfig(Checked):
 
 def record(config: RecordConfig) -> None:
     # Imported here so that --help does not wait for torch.
-    from taxi_il.demonstrations import check_can_record, write_demonstrations
+    from taxi_il.datasets.recording import check_can_record, write_demonstrations
     from taxi_il.domains.registry import load_domain
     from taxi_il.hardware import resolve_device
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import socket
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,10 +47,30 @@ def copy(dataset, tmp_path):
     return shutil.copytree(dataset, tmp_path / "copy")
 
 
-def test_the_folder_may_be_a_relative_path(task, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    recorded("relative", task, 2)
-    assert Demonstrations.open(tmp_path / "relative").expert == "bfs"
+@pytest.mark.parametrize(
+    ("out", "place"),
+    [("a", "here/a"), ("a/b/c-v0/", "here/a/b/c-v0"), ("../a", "a"), (".", "here"), ("new/../a", "here/a")],
+)
+def test_the_folder_may_be_a_relative_path(task, tmp_path, monkeypatch, out, place):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    recorded(out, task, 2)
+    assert set(contents(tmp_path)) == {Path(place, "data", name) for name in ("metadata.json", "main_data.hdf5")}
+    assert Demonstrations.open(Path(out)).expert == "bfs"
+
+
+@pytest.mark.parametrize("out", ["copy", "new/nested"])
+def test_a_full_disk_gets_one_line_and_changes_nothing(task, copy, tmp_path, out):
+    resource = pytest.importorskip("resource")
+    before, limits = (contents(tmp_path), set(tmp_path.rglob("*"))), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(SystemExit) as stop:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+        try:
+            recorded(tmp_path / out, task, 20, "--overwrite")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert str(stop.value).startswith(f"error: cannot write {tmp_path / out}/data/main_data.hdf5: File too large")
+    assert (contents(tmp_path), set(tmp_path.rglob("*"))) == before
 
 
 def test_minari_loads_the_episodes_and_they_replay_in_the_environment(tmp_path, monkeypatch):
@@ -113,6 +134,11 @@ def test_cloning_resumes_and_reruns_exactly_but_not_on_other_data(task, copy, tm
         train(ImitationConfig(out=out, resume=True, device="cpu"))
 
 
+def test_the_checksum_is_that_of_runs_stored_with_version_1():
+    dataset = Demonstrations.open(Path(__file__).parents[1] / "data/formats/demonstrations_v1")
+    assert dataset.steps_for(dataset.domain).checksums()["checksum"] == 2216495436
+
+
 def test_nothing_is_overwritten_unasked_or_by_a_recording_that_fails(task, copy, tmp_path, monkeypatch):
     before = contents(copy)
     with pytest.raises(SystemExit, match=r"already holds a dataset.*--overwrite"):
@@ -120,7 +146,7 @@ def test_nothing_is_overwritten_unasked_or_by_a_recording_that_fails(task, copy,
     (tmp_path / "data").mkdir()
     with pytest.raises(SystemExit, match="is not a dataset"):
         recorded(tmp_path, task, 1, "--overwrite")
-    monkeypatch.setattr("taxi_il.demonstrations.play", lambda *_: kill())
+    monkeypatch.setattr("taxi_il.datasets.recording.play", lambda *_: kill())
     with pytest.raises(Killed):
         recorded(copy, task, 1, "--overwrite")
     assert contents(copy) == before
@@ -129,7 +155,6 @@ def test_nothing_is_overwritten_unasked_or_by_a_recording_that_fails(task, copy,
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["--dagger"], "dagger needs a live expert"),
         (["--task", "pickup3"], "recorded on small, which pickup3 is not"),
         (["--env-id", "CartPole-v1"], "recorded on small, which CartPole-v1 is not"),
         (["--expert", "optimal"], "from the bfs expert, not optimal"),
@@ -144,10 +169,14 @@ def test_settings_that_contradict_the_dataset_are_refused(dataset, tmp_path, wor
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda metadata: metadata.pop("taxi_il"), "record.py did not write it"),
-        (lambda metadata: metadata.pop("observation_space"), "record.py did not write it"),
+        (lambda metadata: metadata.pop("taxi_il"), "does not name its environment"),
+        (lambda metadata: metadata.pop("total_episodes"), "not that of a Minari dataset"),
+        (lambda metadata: metadata.update(total_steps=10**14), "would take .* GB"),
         (lambda metadata: metadata["taxi_il"].update(format_version=2), "format version 2"),
-        (lambda metadata: metadata["taxi_il"]["task_definition"].update(domain_map=SHORT_MAP), "do not fit its task"),
+        (
+            lambda metadata: metadata["taxi_il"]["task_definition"].update(domain_map=SHORT_MAP),
+            "does not fit small: observations holds",
+        ),
     ],
 )
 def test_foreign_newer_and_mislabelled_datasets_each_get_their_message(copy, edit, message):

@@ -1,0 +1,1 @@
+"""Reads and writes files of demonstrations. Nothing that a file names is imported or run."""

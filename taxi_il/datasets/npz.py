@@ -1,0 +1,147 @@
+"""Demonstrations in a NumPy `.npz` file."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+from gymnasium import spaces
+from numpy.lib import format as npy
+
+from taxi_il.datasets.arrays import ACTIONS, ALIVE, COPIES_WHILE_READING, MASKS, OBSERVATIONS, Arrays, checked, root_of
+from taxi_il.errors import InputError
+from taxi_il.hardware import CPU, check_memory
+
+_SPELLINGS = {"obs": OBSERVATIONS, "acts": ACTIONS, "action_masks": MASKS}
+_STARTS, _LENGTHS, _SPLITS = "episode_starts", "episode_lengths", "indices"
+_ENDS = ("dones", "ended", "terminations", "terminated", "terminals", "truncations", "truncated", "timeouts")
+_READ = {OBSERVATIONS, ACTIONS, ALIVE, MASKS, _STARTS, _LENGTHS, _SPLITS, *_ENDS}
+
+
+def read_npz(path: Path, may_be_batched: bool) -> Arrays:
+    """The arrays of a batch are [steps, envs, agents, ...], and are read one world after another."""
+    arrays = _load(path)
+    shapes = {name: array.shape for name, array in arrays.items()}
+    if not (may_be_batched and len(shapes.get(ACTIONS, ())) == 3 and shapes[ACTIONS][1]):
+        return _of_one_world(arrays, shapes)
+    for name, shape in shapes.items():
+        if shape[1:2] != shapes[ACTIONS][1:2]:
+            raise InputError(f"{name} is shaped {shape} and {ACTIONS} {shapes[ACTIONS]}, which are not of one batch")
+    worlds = [
+        _of_one_world({name: array[:, world] for name, array in arrays.items()}, shapes)
+        for world in range(shapes[ACTIONS][1])
+    ]
+    joined = {name: np.concatenate([world.by_name[name] for world in worlds]) for name in worlds[0].by_name}
+    return Arrays(joined, [length for world in worlds for length in world.episode_lengths or ()] or None, shapes)
+
+
+def _of_one_world(arrays: dict[str, np.ndarray], shapes: dict[str, tuple[int, ...]]) -> Arrays:
+    actions = next(name for name in arrays if root_of(name) == ACTIONS)
+    if not (steps := len(arrays[actions])):
+        raise InputError(f"{actions} is shaped {shapes[actions]}, so there is no step to learn from")
+    lengths = _episode_lengths(arrays, steps)
+    by_step = {}
+    for name, array in arrays.items():
+        if root_of(name) not in (OBSERVATIONS, ACTIONS, ALIVE, MASKS):
+            continue
+        extra = len(array) - steps
+        if extra == 0 or (extra == 1 and root_of(name) != ACTIONS):
+            by_step[name] = array[:steps]
+        elif lengths and extra == len(lengths) and root_of(name) != ACTIONS:
+            by_step[name] = np.delete(array, np.cumsum(np.add(lengths, 1)) - 1, axis=0)
+        else:
+            raise InputError(
+                f"{name} is shaped {shapes[name]} and {actions} {shapes[actions]}, but each action needs one entry; "
+                "observations may also have one more at the end of each marked episode"
+            )
+    return Arrays(by_step, lengths, shapes)
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    """The arrays that we have a use for. The others are never read, so they may hold anything."""
+    with _reporting_damage(), zipfile.ZipFile(path) as archive:
+        found = [member.removesuffix(".npy") for member in archive.namelist()]
+        members: dict[str, str] = {}
+        for stored, member in zip(found, archive.namelist(), strict=True):
+            root, slash, rest = stored.partition("/")
+            if (root := _SPELLINGS.get(root.lower(), root.lower())) not in _READ:
+                continue
+            if (name := root + slash + rest) in members:
+                raise InputError(f"holds both {members[name].removesuffix('.npy')} and {stored}; keep one")
+            members[name] = member
+        for needed in (OBSERVATIONS, ACTIONS):
+            if needed not in map(root_of, members):
+                raise InputError(f"has no array named {needed}; it holds {', '.join(found) or 'nothing':.200}")
+        size = 0
+        for name, member in members.items():
+            with archive.open(member) as file:
+                size += _bytes_in(file, name)
+        check_memory(COPIES_WHILE_READING * size, CPU, "reading it", "its number of steps")
+        arrays = {}
+        for name, member in members.items():
+            with archive.open(member) as file:
+                arrays[name] = npy.read_array(file, allow_pickle=False)
+    return arrays
+
+
+def _bytes_in(file: IO[bytes], name: str) -> int:
+    """From the array's header alone."""
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(
+            f"{name} holds pickled Python objects, which are never loaded; save one array of numbers, "
+            f"or one for each part of a dict, named as in {name}/KEY"
+        )
+    if dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {dtype} values, not numbers")
+    if not shape:
+        raise InputError(f"{name} is a single number, but should have an entry for each step")
+    return dtype.itemsize * math.prod(max(size, 1) for size in shape)
+
+
+def _episode_lengths(arrays: dict[str, np.ndarray], steps: int) -> list[int] | None:
+    if _STARTS in arrays:
+        starts = np.flatnonzero(_flags(arrays, _STARTS, steps).all(1))
+    elif _LENGTHS in arrays or _SPLITS in arrays:
+        name = _LENGTHS if _LENGTHS in arrays else _SPLITS
+        numbers = checked(name, arrays[name].ravel(), spaces.Discrete(steps + 1))
+        if name == _LENGTHS and numbers.sum() != steps:
+            raise InputError(f"{name} adds up to {numbers.sum():,}, but there are {steps:,} actions")
+        starts = numbers.cumsum() if name == _LENGTHS else numbers
+    elif ends := [_flags(arrays, name, steps) for name in _ENDS if name in arrays]:
+        if len(widths := {flags.shape[1] for flags in ends} - {1}) > 1:
+            raise InputError(f"the flags that end episodes are for different numbers of agents, {sorted(widths)}")
+        is_done = np.any(np.broadcast_arrays(*ends), axis=0)
+        # An agent that left early need not be flagged again when the others finish.
+        has_left = ~_flags(arrays, ALIVE, steps) if ALIVE in arrays else is_done
+        starts = np.flatnonzero((is_done | has_left if has_left.shape == is_done.shape else is_done).all(1)) + 1
+    else:
+        return None
+    return np.diff(np.union1d(starts, [0, steps])).tolist()
+
+
+def _flags(arrays: dict[str, np.ndarray], name: str, steps: int) -> np.ndarray:
+    """[steps, agents]"""
+    array = arrays[name]
+    if len(array) != steps or not array.size:
+        raise InputError(f"{name} is shaped {array.shape}, but should be ({steps},), with a flag for each action")
+    array = array.reshape(steps, -1)
+    return checked(name, array, spaces.MultiBinary(array.shape[1])).astype(bool)
+
+
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, TokenError, ValueError) as error:
+        raise InputError(f"is not an .npz file from numpy.savez, or is truncated or damaged ({error})") from None

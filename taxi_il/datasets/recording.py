@@ -1,0 +1,187 @@
+"""Plays an expert's episodes, and stores them as a Minari dataset."""
+
+import io
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from taxi_il.batch import BatchEnv, Step
+from taxi_il.codec import Codec
+from taxi_il.datasets.arrays import BEST_ACTIONS
+from taxi_il.datasets.minari_files import (
+    DATA,
+    DEMONSTRATIONS_FORMAT_VERSION,
+    EPISODES,
+    METADATA,
+    OUR_KEY,
+    import_minari,
+)
+from taxi_il.domain import Domain
+from taxi_il.domains.reference import DomainRef
+from taxi_il.errors import InputError
+from taxi_il.evaluation.episodes import batches, play
+from taxi_il.hardware import CPU, check_memory
+from taxi_il.policy import Policy
+from taxi_il.training.seeds import Purpose, seed_for
+
+
+class Teacher(Protocol):
+    codec: Codec
+
+    def view(self, step: Step) -> Tensor: ...
+
+    def best_actions(self, obs: Tensor) -> Tensor: ...
+
+
+def check_can_record(folder: Path, overwrite: bool) -> None:
+    import_minari()
+    data, existing = folder.resolve() / DATA, _nearest_existing(folder)
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file, so it cannot hold a dataset; choose another --out")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"cannot write in {existing}; choose another --out")
+    if (data / METADATA).exists():
+        if not overwrite:
+            raise InputError(f"{folder} already holds a dataset; replace it with --overwrite, or choose another --out")
+    elif data.exists():
+        raise InputError(f"{folder / DATA} is in the way, and is not a dataset; choose another --out")
+
+
+def write_demonstrations(
+    folder: Path, domain: Domain, teacher: Teacher, expert: str, num_episodes: int, seed: int, device: torch.device
+) -> int:
+    """Replace any dataset in `folder`, once the new one is whole. Returns the number of steps."""
+    minari = import_minari()
+    rows, num_actions, num_agents = domain.row_space(), domain.codec.action_space.size, len(domain.codec.agents)
+    is_alone = num_agents == 1
+    player = _AnyBestAction(teacher, seed_for(Purpose.SAMPLING, seed))
+    played = (
+        list(_episodes(player, batch, 0 if is_alone else slice(None), rows.dtype))
+        for batch in batches(domain, num_episodes, seed_for(Purpose.TRAINING, seed), device)
+    )
+    content, steps = _as_hdf5(played, num_episodes)
+    name = re.sub(r"[^\w-]", "_", folder.resolve().name)
+    actions = spaces.Discrete(num_actions) if is_alone else spaces.MultiDiscrete([num_actions] * num_agents)
+    ours = DomainRef.to(domain).settings() | {"expert": expert, "seed": seed}
+    metadata = {
+        "total_episodes": num_episodes,
+        "total_steps": steps,
+        "data_format": "hdf5",
+        "jpeg_encoding": False,
+        "observation_space": minari.serialization.serialize_space(_first_row(rows) if is_alone else rows),
+        "action_space": minari.serialization.serialize_space(actions),
+        "dataset_size": round(len(content) / 1e6, 1),
+        "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",  # Minari requires a version
+        "minari_version": minari.__version__,
+        "algorithm_name": expert,
+        OUR_KEY: {"format_version": DEMONSTRATIONS_FORMAT_VERSION, **ours},
+    }
+    _replace_data(folder, {EPISODES: content, METADATA: json.dumps(metadata).encode()})
+    return steps
+
+
+def _as_hdf5(played: Iterator[list[dict[str, Any]]], num_episodes: int) -> tuple[bytes, int]:
+    """The file, in Minari's layout, and its number of steps. It is built in memory, as HDF5 crashes on a full disk."""
+    import h5py
+
+    content, written, steps = io.BytesIO(), 0, 0
+    with h5py.File(content, "w", track_order=True) as file:
+        for episodes in played:
+            for episode in episodes:
+                group = file.create_group(f"episode_{written}")
+                group.attrs.update(id=written, total_steps=len(episode["rewards"]))
+                group.update(episode)
+                written, steps = written + 1, steps + len(episode["rewards"])
+            to_come = content.getbuffer().nbytes * (num_episodes - written) // written
+            check_memory(to_come, CPU, f"the other {num_episodes - written:,} episodes", "--episodes")
+    return content.getvalue(), steps
+
+
+def _replace_data(folder: Path, files: Mapping[str, bytes]) -> None:
+    """A failure leaves the old dataset whole, and makes no folder."""
+    data, name = folder.resolve() / DATA, EPISODES
+    try:
+        with TemporaryDirectory(prefix=".partial-", dir=_nearest_existing(folder)) as scratch:
+            new = Path(scratch) / DATA
+            new.mkdir()
+            for name, content in files.items():
+                with (new / name).open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+            data.parent.mkdir(parents=True, exist_ok=True)
+            if data.exists():
+                shutil.move(data, Path(scratch) / "replaced")
+            shutil.move(new, data)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {folder / DATA / name}: {error.strerror}. What was saved before is unchanged"
+        ) from None
+
+
+def _nearest_existing(path: Path) -> Path:
+    return next(place for place in (path.resolve(), *path.resolve().parents) if place.exists())
+
+
+class _AnyBestAction(Policy):
+    """Breaks the teacher's ties at random, so that the episodes cover every shortest path."""
+
+    def __init__(self, teacher: Teacher, seed: int) -> None:
+        self.teacher, self.codec, self._generator = teacher, teacher.codec, torch.Generator().manual_seed(seed)
+
+    def view(self, step: Step) -> Tensor:
+        return self.teacher.view(step)
+
+    def act(self, obs: Tensor) -> Tensor:
+        best = self.teacher.best_actions(obs).cpu()
+        self.chosen = (best * (1 + torch.rand(best.shape, generator=self._generator))).argmax(-1)
+        self.best = best
+        return self.chosen
+
+
+def _episodes(player: _AnyBestAction, batch: BatchEnv, agents: slice | int, dtype: Any) -> Iterator[dict[str, Any]]:
+    """One for each world, under the names that Minari gives an episode's arrays."""
+    frames: list[Step] = []
+    choices: list[tuple[Tensor, Tensor]] = []
+
+    def keep(step: Step) -> None:
+        if frames:
+            choices.append((player.chosen, player.best))
+        frames.append(Step(*(tensor.to("cpu", copy=True) for tensor in step)))
+
+    lengths = play(player, batch, keep).steps
+    seen = Step(*(torch.stack(column) for column in zip(*frames, strict=True)))
+    # The player is asked only about the worlds that are still running.
+    running = torch.arange(len(frames))[:, None] < torch.from_numpy(lengths)
+    actions = torch.zeros_like(seen.alive, dtype=torch.int64)
+    labels = torch.zeros(*seen.alive.shape, player.best.shape[-1], dtype=torch.bool)
+    actions[running], labels[running] = (torch.cat(column) for column in zip(*choices, strict=True))
+    labels &= seen.alive[..., None]
+    for world, length in enumerate(lengths):
+        is_last, was_cut = np.arange(length) == length - 1, bool(seen.truncated[length, world].any())
+        yield {
+            "observations": seen.obs[: length + 1, world, agents].numpy().astype(dtype),
+            "actions": actions[:length, world, agents].numpy(),
+            "rewards": player.codec.total_reward(seen.reward[1 : length + 1, world]).float().numpy(),
+            "terminations": is_last & (not was_cut),
+            "truncations": is_last & was_cut,
+            f"infos/{BEST_ACTIONS}": labels[: length + 1, world, agents].numpy(),
+        }
+
+
+def _first_row(space: spaces.Box | spaces.MultiDiscrete) -> spaces.Space:
+    return (
+        spaces.Box(space.low[0], space.high[0], dtype=space.low.dtype.type)
+        if isinstance(space, spaces.Box)
+        else space[0]
+    )
