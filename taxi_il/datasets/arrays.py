@@ -23,6 +23,8 @@ class Arrays:
     episode_lengths: list[int] | None
     shapes_in_file: Mapping[str, tuple[int, ...]]
     """For messages, since the file may hold more entries, such as each episode's last observation."""
+    has_loose_bounds: bool = False
+    """If so, a float outside its space gets only a warning."""
 
     @property
     def steps(self) -> int:
@@ -42,7 +44,7 @@ class Arrays:
                 return tuple(self.part(name, joined, counts, agent, agents).T)
             return tuple(self.part(f"{name}/{index}", part, counts, agent, agents) for index, part in enumerate(space))
         values = self.shaped(name, space.shape or (), agents)[:, agent]
-        return checked(name, values[counts], space, np.flatnonzero(counts))
+        return checked(name, values[counts], space, np.flatnonzero(counts), self.has_loose_bounds)
 
     def shaped(self, name: str, shape: tuple[int, ...], agents: int) -> np.ndarray:
         """[steps, agents, *shape]. One agent needs no axis of its own, and nor does one number."""
@@ -70,7 +72,9 @@ def entry_at(part: Any, step: int) -> Any:
     return tuple(entry_at(item, step) for item in part) if isinstance(part, tuple) else part[step]
 
 
-def checked(name: str, values: np.ndarray, space: spaces.Space, steps: np.ndarray | None = None) -> np.ndarray:
+def checked(
+    name: str, values: np.ndarray, space: spaces.Space, steps: np.ndarray | None = None, has_loose_bounds: bool = False
+) -> np.ndarray:
     """`values` in the space's own type. `steps` are their places in the dataset, if they are not all of it."""
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {values.dtype} values, not numbers")
@@ -92,8 +96,7 @@ def checked(name: str, values: np.ndarray, space: spaces.Space, steps: np.ndarra
     if (is_wrong := (values < low) | (values > high)).any():
         where, place = first(is_wrong)
         problem = f"{where}, outside the range {low[place]} to {high[place]}"
-        # Gymnasium's environments often pass such bounds of their own, and no table is looked up by a float.
-        if dtype.kind != "f" or root_of(name) != OBSERVATIONS:
+        if not (has_loose_bounds and dtype.kind == "f"):
             raise InputError(problem)
         warnings.warn(f"the demonstrations may be of another environment: {problem}", stacklevel=2)
     return values.astype(dtype, copy=False)

@@ -3,7 +3,7 @@
 import warnings
 import zlib
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -45,8 +45,8 @@ class LabelledSteps:
 
     def checksums(self) -> dict[str, int]:
         return {
-            "checksum": zlib.crc32(self.labels.contiguous().numpy(), zlib.crc32(self.obs.contiguous().numpy())),
-            "episodes_checksum": zlib.crc32(np.array(self.episode_lengths or [], np.int64)),
+            "checksum": zlib.crc32(self.labels.numpy().tobytes(), zlib.crc32(self.obs.numpy().tobytes())),
+            "episodes_checksum": zlib.crc32(np.array(self.episode_lengths or [], np.int64).tobytes()),
         }
 
 
@@ -84,7 +84,7 @@ def encoded(arrays: Arrays, environment: Environment) -> LabelledSteps:
     if not names_players:
         alive[:, 1:] = False
     shown = agents if names_players else 1
-    rows = _simulator_rows(arrays, domain, shown)
+    rows = _simulator_rows(arrays, environment, shown)
     if rows is None:
         rows = _environment_rows(arrays, environment, alive, shown)
     obs = torch.from_numpy(rows).to(codec.dtype)
@@ -114,14 +114,16 @@ def _lacks_players(arrays: Arrays, environment: Environment) -> bool:
     )
 
 
-def _simulator_rows(arrays: Arrays, domain: Domain, shown: int) -> np.ndarray | None:
-    """The observations, if they are already rows as the simulator writes them."""
+def _simulator_rows(arrays: Arrays, environment: Environment, shown: int) -> np.ndarray | None:
+    """The observations, if they are meant as rows like those that the simulator writes."""
+    domain = environment.domain
     try:
         space = domain.row_space()
     except InputError:
         return None
     agents, entries = space.shape
-    if not arrays.holds(OBSERVATIONS, (entries,), shown):
+    has_other_form = OBSERVATIONS not in arrays.by_name or len(environment.observation_spaces[0].shape or ()) > 1
+    if has_other_form and not arrays.holds(OBSERVATIONS, (entries,), shown):
         return None
     low, high = (space.low, space.high) if isinstance(space, spaces.Box) else (space.start, space.nvec - 1)
     given = arrays.shaped(OBSERVATIONS, (entries,), shown)
@@ -134,8 +136,10 @@ def _simulator_rows(arrays: Arrays, domain: Domain, shown: int) -> np.ndarray | 
 
 def _environment_rows(arrays: Arrays, environment: Environment, alive: np.ndarray, shown: int) -> np.ndarray:
     codec, shape = environment.codec, (*alive.shape, environment.codec.observation_size)
+    # Outside environments often pass their own bounds, and no kernel reads their observations.
+    observed = replace(arrays, has_loose_bounds=not environment.domain.is_simulated)
     parts = [
-        _of_agent(arrays, OBSERVATIONS, environment.observation_spaces[agent], alive, codec, agent, shown)
+        _of_agent(observed, OBSERVATIONS, environment.observation_spaces[agent], alive, codec, agent, shown)
         for agent in range(shown)
     ]
     needed = COPIES_WHILE_READING * int(np.prod(shape)) * codec.dtype.itemsize
@@ -160,7 +164,7 @@ def _masks_for_info(arrays: Arrays, environment: Environment, alive: np.ndarray)
     if MASKS in arrays.by_name:
         return checked(MASKS, arrays.shaped(MASKS, shape[1:], shape[0]), spaces.MultiBinary(shape))
     warnings.warn(
-        f"{environment.domain.name} masks actions, but the demonstrations hold no {MASKS}, so it is learned without",
+        f"{environment.domain.name} masks actions, but the demonstrations hold no {MASKS}, so random ones stand in",
         stacklevel=2,
     )
     # The network reads the mask too. A constant one would leave it unprepared for real ones; random ones do not.

@@ -180,6 +180,8 @@ def test_players_in_turn_need_no_axis_but_must_play_legally(read):
     assert torch.equal(steps.obs[:, 0], obs) and steps.acts.tolist() == [[True, False]] * 4
     with pytest.raises(InputError, match="at step 0, which player_0's action mask rules out"):
         read(arrays | {"actions": obs[:, -size:].argmin(-1)}, "hanabi_small")
+    with pytest.raises(InputError, match=rf"is shaped \(5, 5\), but should be \(steps, 2, {obs.shape[1]}\)"):
+        read({"obs": OBS, "actions": ACTIONS}, "hanabi_small")
 
 
 def test_a_tasks_images_become_the_features_that_its_simulator_draws(read):
@@ -208,6 +210,8 @@ def test_tuples_may_be_one_array_and_actions_may_start_anywhere(read):
 def test_floats_past_an_environments_bounds_get_a_warning_but_such_actions_are_refused(read):
     with pytest.warns(UserWarning, match=r"observations holds 9.0 at step 0, entry \[0\]"):
         read({"obs": [[9.0, 0, 0, 0]], "acts": [0]}, lambda: gymnasium.make("CartPole-v1"))
+    with pytest.raises(InputError, match=r"observations holds 9.0"):  # our kernels would read it
+        read({"obs": [[9.0, 0, 0, 0]], "acts": [0]}, "cartpole")
     with pytest.raises(InputError, match=r"actions holds 3.0 .* outside the range -2.0 to 2.0"):
         read({"obs": [[1.0, 0, 0]], "acts": [3.0]}, lambda: gymnasium.make("Pendulum-v1"))
 
