@@ -95,11 +95,10 @@ def encoded(arrays: Arrays, environment: Environment) -> LabelledSteps:
         masks = codec.action_masks(obs)
         acts = torch.from_numpy(alive) & (True if masks is None else masks.any(-1))
         labels = _labels(arrays, environment, acts.numpy())
-        if masks is not None and labels.dtype == torch.bool and (illegal := (labels & ~masks).nonzero().tolist()):
-            step, agent, action = illegal[0]
+        if masks is not None and len(illegal := (labels.bool() & ~masks).nonzero()):
+            step, agent, _ = illegal[0].tolist()
             raise InputError(
-                f"{ACTIONS} holds {codec.to_env(np.array(action))} at step {step:,}, "
-                f"which {codec.agents[agent]}'s action mask rules out"
+                f"{ACTIONS} holds a choice at step {step:,}, which {codec.agents[agent]}'s action mask rules out"
             )
     if not acts.any():
         raise InputError("no agent acts in any step")
@@ -162,7 +161,11 @@ def _masks_for_info(arrays: Arrays, environment: Environment, alive: np.ndarray)
         return None
     shape = (alive.shape[1], codec.action_space.size)
     if MASKS in arrays.by_name:
-        return checked(MASKS, arrays.shaped(MASKS, shape[1:], shape[0]), spaces.MultiBinary(shape))
+        # An action with several parts has a flag for each option, which the codec counts.
+        flags = arrays.by_name[MASKS].shape[-1:] if codec.action_space.continuous else shape[1:]
+        return checked(MASKS, arrays.shaped(MASKS, flags, shape[0]), spaces.MultiBinary([shape[0], *flags]))
+    if codec.action_space.continuous:
+        raise InputError(f"the environment masks the parts of its actions, so the data needs an {MASKS}")
     warnings.warn(
         f"{environment.domain.name} masks actions, but the demonstrations hold no {MASKS}, so random ones stand in",
         stacklevel=2,
