@@ -5,7 +5,7 @@ from torch import Tensor
 
 from agents.agent import Agent
 from agents.config import ImitationConfig
-from agents.imitation import labels_in_a_step
+from agents.samples import labels_in_a_step
 from taxi_il.hardware import CPU, check_memory
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
@@ -19,7 +19,7 @@ def check_training_fits(agent: Agent, obs: Tensor, config: TrainingConfig, clust
     """`obs` are any of the domain's observations. Worlds and rollouts are checked where they are made."""
     imitates, device = isinstance(config, ImitationConfig), agent.device
     features = agent.preprocess(obs[: 2 * _PROBE].to(device))
-    if isinstance(config, ImitationConfig) and not config.demonstrations:
+    if isinstance(config, ImitationConfig) and not config.is_offline:
         pair_bytes = (features[0] if agent.shield else features[0, 0]).nbytes + 2 * agent.codec.action_space.size
         what = f"a replay buffer of {config.buffer_capacity:,} labels"
         check_memory(config.buffer_capacity // cluster.size * pair_bytes, device, what, "buffer_capacity")

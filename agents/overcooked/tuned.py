@@ -35,6 +35,6 @@ def settings(domain: Any, config: Any) -> dict[str, Any]:
     """A kitchen with more floor trains for longer."""
     growth = min(max(len(domain.grid.cells(FLOOR)) / _SMALL_FLOOR, 1), _MOST_GROWTH)
     steps = round(growth * _STEPS[config.trainer])
-    is_offline = getattr(config, "demonstrations", None)
+    is_offline = getattr(config, "is_offline", False)
     noise = {} if is_offline else {"action_noise": domain.action_noise or _ACTION_NOISE}
     return _SETTINGS[config.trainer] | noise | {"n_timesteps": steps, "eval_every": steps // _EVALUATIONS}

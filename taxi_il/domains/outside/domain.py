@@ -68,6 +68,9 @@ class OutsideDomain(Domain):
         super().configured(backend, workers, starts)
         return type(self)(self.name, self.factory, workers, self.codec)
 
+    def environment(self) -> Any:
+        return self.factory()
+
     def recording(self, mode: str) -> Recording:
         return _Renderings(self, mode)
 
