@@ -1,6 +1,7 @@
 """Action distributions. They skip the checks of `torch.distributions`, which cost time and a GPU synchronisation."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -56,3 +57,83 @@ class Gaussian:
     def kl_to(self, other: "Gaussian") -> Tensor:
         spread = ((2 * self.log_std).exp() + (self.mean - other.mean).square()) / (2 * other.log_std).exp()
         return (other.log_std - self.log_std + (spread - 1) / 2).sum(-1)
+
+
+class Rescaled:
+    """A Gaussian that is moved and stretched. Entropy is the Gaussian's own, so it does not depend on the units."""
+
+    def __init__(self, unit: Gaussian, centre: Tensor, scale: Tensor) -> None:
+        self.unit, self.centre, self.scale = unit, centre, scale
+
+    def sample(self) -> Tensor:
+        return torch.addcmul(self.centre, self.unit.sample(), self.scale)
+
+    def mode(self) -> Tensor:
+        return torch.addcmul(self.centre, self.unit.mode(), self.scale)
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        """Of the actions in the Gaussian's units. That differs from theirs by a constant, which no loss depends on."""
+        return self.unit.log_prob((actions - self.centre) / self.scale)
+
+    def entropy(self) -> Tensor:
+        return self.unit.entropy()
+
+    def kl_to(self, other: "Rescaled") -> Tensor:
+        return self.unit.kl_to(other.unit)
+
+
+class OneHotChoices:
+    """Independent choices among equally many options. Logits and actions are [..., choices, options]."""
+
+    def __init__(self, logits: Tensor) -> None:
+        self.each = Categorical(logits)
+
+    def sample(self) -> Tensor:
+        return self._one_hot(self.each.sample())
+
+    def mode(self) -> Tensor:
+        return self._one_hot(self.each.mode())
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        return self.each.log_prob(actions.argmax(-1)).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return self.each.entropy().sum(-1)
+
+    def kl_to(self, other: "OneHotChoices") -> Tensor:
+        return self.each.kl_to(other.each).sum(-1)
+
+    def _one_hot(self, chosen: Tensor) -> Tensor:
+        return torch.zeros_like(self.each.log_probs).scatter_(-1, chosen[..., None], 1.0)
+
+
+class Factored:
+    """Independent distributions, each over its own `columns` of an action. `like` is shaped as the actions are."""
+
+    def __init__(self, factors: list[Any], columns: list[Tensor], like: Tensor) -> None:
+        self.factors, self._columns, self._like = factors, columns, like
+
+    def sample(self) -> Tensor:
+        return self._joined([factor.sample() for factor in self.factors])
+
+    def mode(self) -> Tensor:
+        return self._joined([factor.mode() for factor in self.factors])
+
+    def log_prob(self, actions: Tensor) -> Tensor:
+        pairs = zip(self.factors, self._columns, strict=True)
+        return torch.stack([factor.log_prob(actions[..., columns]) for factor, columns in pairs]).sum(0)
+
+    def entropy(self) -> Tensor:
+        return torch.stack([factor.entropy() for factor in self.factors]).sum(0)
+
+    def kl_to(self, other: "Factored") -> Tensor:
+        return torch.stack([own.kl_to(theirs) for own, theirs in zip(self.factors, other.factors, strict=True)]).sum(0)
+
+    def _joined(self, parts: list[Tensor]) -> Tensor:
+        actions = torch.empty_like(self._like)
+        for part, columns in zip(parts, self._columns, strict=True):
+            actions[..., columns] = part
+        return actions
+
+
+Distribution = Categorical | Gaussian | Rescaled | Factored

@@ -5,12 +5,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from agents.distributions import Categorical, Gaussian
+from agents.action_head import VectorActionHead
+from agents.distributions import Categorical, Distribution
 from agents.moments import RunningMoments
 from agents.networks import EachAgent, mlp_pair, team_mean
 from agents.recurrent import RecurrentCore
 from buffers.memories import History
 from taxi_il.domain import Domain
+from taxi_il.envs.actions import VectorActionSpace
 from taxi_il.errors import InputError
 from taxi_il.lazy import resolved
 from taxi_il.preprocessors import PassThrough, Preprocessor
@@ -37,7 +39,7 @@ class ActorCritic(nn.Module):
     """Adds to a network what all share: observation statistics, memory, action masks and the action distribution.
 
     A user's `network` has two submodules, which both take features [samples, ...]: `actor` returns logits, or means
-    for continuous actions, and `critic` one value a sample. They may share layers.
+    in the environment's own units for a `Box`, and `critic` one value a sample. They may share layers.
     """
 
     actor: nn.Module
@@ -65,7 +67,11 @@ class ActorCritic(nn.Module):
             )
         self.moments = RunningMoments(*preprocess.shape) if architecture.normalize_observations else None
         space = domain.codec.action_space
-        self.log_std = nn.Parameter(torch.zeros(space.size)) if space.continuous else None
+        self.head: VectorActionHead | None = None
+        self.log_std: nn.Parameter | None = None
+        if isinstance(space, VectorActionSpace):
+            self.head = VectorActionHead(space, rescales=network is None)
+            self.log_std = nn.Parameter(torch.zeros(len(space.box_columns))) if space.box_columns else None
         self.register_buffer("temperature", torch.ones(()))
         # A network that chooses for all agents jointly keeps their axis.
         self._feature_axes, self._is_joint = len(preprocess.shape), bool(offer.shield)
@@ -80,12 +86,12 @@ class ActorCritic(nn.Module):
 
     def distribution(
         self, features: Tensor, masks: Tensor | None = None, history: History | None = None
-    ) -> Categorical | Gaussian:
+    ) -> Distribution:
         return self.distribution_and_memory(features, masks, history)[0]
 
     def distribution_and_memory(
         self, features: Tensor, masks: Tensor | None, history: History | None
-    ) -> tuple[Categorical | Gaussian, Tensor | None]:
+    ) -> tuple[Distribution, Tensor | None]:
         """Training and every kind of play come through here. `masks` flags the legal actions.
 
         A network with memory takes the `history` of the samples, and also returns its memory after each step.
@@ -94,11 +100,14 @@ class ActorCritic(nn.Module):
         rows = self._normalized(features).flatten(0, len(samples) - 1 - self._is_joint)
         output, memory = self.actor_core(self.actor, [rows], history) if self.actor_core else (self.actor(rows), None)
         output = output.view(*samples, -1)
-        if self.log_std is not None:
-            return Gaussian(output, self.log_std + self.temperature.log()), memory
         logits = output / self.temperature
         legal = self.masks_in(features) if masks is None else masks
-        return Categorical(logits if legal is None else logits.masked_fill(~legal, _ILLEGAL)), memory
+        logits = logits if legal is None else logits.masked_fill(~legal, _ILLEGAL)
+        if self.head is None:
+            return Categorical(logits), memory
+        return self.head(
+            output, None if self.log_std is None else self.log_std + self.temperature.log(), logits
+        ), memory
 
     def masks_in(self, features: Tensor) -> Tensor | None:
         """Features that are the rows themselves still end with their masks."""

@@ -14,7 +14,8 @@ from taxi_il.errors import InputError
 class Codec(ABC):
     """One agent is spoken to directly, and several through dicts keyed by their names."""
 
-    agents: list[str]
+    agents: list[Any]
+    """Their names, which an outside environment may make of anything hashable."""
     speaks_dicts: bool
     action_space: ActionSpace
     observation_size: int
@@ -36,14 +37,26 @@ class Codec(ABC):
     def is_absent(self, row: np.ndarray) -> bool: ...
 
     def to_env(self, action: np.ndarray) -> Any:
+        """One agent's action in a batch, as a member of the environment's action space."""
         return int(action)
 
     def from_env(self, action: Any) -> Any:
+        """The reverse of `to_env`. It also takes several actions along leading axes."""
         return action
+
+    def random_actions(self, noise: torch.Tensor, obs: torch.Tensor) -> torch.Tensor:
+        """Uniform over the legal actions, given standard normal `noise` shaped [envs, agents, action_space.size]."""
+        masks = self.action_masks(obs)
+        return (noise if masks is None else noise.masked_fill(~masks, -torch.inf)).argmax(-1)
 
     def action_masks(self, obs: torch.Tensor) -> torch.Tensor | None:
         """[envs, agents, actions]: which discrete actions are legal, or None if all always are."""
         return None
+
+    @property
+    def mask_size(self) -> int:
+        """How many flags an environment's action mask holds. Actions without a discrete part have none."""
+        return self.action_space.size
 
     def illegal_action(self, agent: int, action: int, rows: np.ndarray) -> str:
         legal = np.flatnonzero(rows[agent, -self.action_space.size :]).tolist()
@@ -63,6 +76,10 @@ class Codec(ABC):
 
     def for_environment(self, env: Any) -> "Codec":
         """The codec for playing in `env`, which may observe what a simulator's rows only imply."""
+        return self
+
+    def named_by(self, env: Any) -> "Codec":
+        """This codec, with the agents' names as `env` has them."""
         return self
 
     def is_like(self, other: "Codec") -> bool:

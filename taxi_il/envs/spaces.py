@@ -1,6 +1,7 @@
 """The codec for Gymnasium spaces."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ from gymnasium import spaces
 
 from taxi_il.batch import ActionSpace
 from taxi_il.codec import Codec
+from taxi_il.envs.actions import VectorActions
+from taxi_il.envs.space_descriptions import build_name, build_space, describe_name, describe_space, is_plain_name
 from taxi_il.errors import InputError
 
 MASK_KEY = "action_mask"
@@ -33,14 +36,16 @@ class SpaceCodec(Codec):
     def __init__(self, description: Mapping[str, Any]) -> None:
         self.description = description
         self.speaks_dicts = description["agents"] is not None
-        self.agents = description["agents"] or ["agent"]
+        names = description["agents"] or ["agent"]
+        self.agents, self._has_plain_names = list(build_name(names)), is_plain_name(names)
         self.masked: bool = description["masked"]
-        self._observations = _build(description["observations"])
-        self._actions: Any = _build(description["actions"])
+        self._observations = build_space(description["observations"])
+        self._actions: Any = build_space(description["actions"])
+        self._vectors = None if isinstance(self._actions, spaces.Discrete) else VectorActions(self._actions)
         self._flat_size = spaces.flatdim(self._observations)
         if self._flat_size > MAX_OBSERVATION_SIZE:
             raise InputError(f"observations have {self._flat_size:,} entries; the limit is {MAX_OBSERVATION_SIZE:,}")
-        self.action_space = ActionSpace(int(spaces.flatdim(self._actions)), isinstance(self._actions, spaces.Box))
+        self.action_space = self._vectors.action_space if self._vectors else ActionSpace(int(self._actions.n))
         self.image = _image_in(self._observations)
         self._holds_bytes = bool(self.image and self.image.is_all)
         self.dtype, self.absent = (torch.uint8, 0) if self._holds_bytes else (torch.float32, np.nan)
@@ -50,23 +55,43 @@ class SpaceCodec(Codec):
 
     @classmethod
     def of(
-        cls, observations: spaces.Space, actions: spaces.Space, agents: list[str] | None, masked: bool
+        cls, observations: spaces.Space, actions: spaces.Space, agents: list[Any] | None, masked: bool
     ) -> "SpaceCodec":
-        continuous = isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype, np.floating)
-        if not (continuous or isinstance(actions, spaces.Discrete)):
-            raise InputError(f"the action space {actions} is not supported; use Discrete, or a Box of floats")
-        action_description = _describe(actions)
-        if isinstance(actions, spaces.Box):
-            # JSON has no infinity, and the largest float clips no differently.
-            action_description |= {name: np.nan_to_num(getattr(actions, name)).tolist() for name in ("low", "high")}
-        return cls(
+        codec = cls(
             {
-                "observations": _describe(observations),
-                "actions": action_description,
-                "agents": agents,
-                "masked": masked and not continuous,
+                "observations": describe_space(observations),
+                "actions": describe_space(actions, is_action=True),
+                "agents": None if agents is None else [describe_name(name) for name in agents],
+                "masked": masked,
             }
         )
+        codec.agents = list(agents or codec.agents)
+        return codec
+
+    @property
+    def mask_size(self) -> int:
+        return self._vectors.num_options if self._vectors else self.action_space.size
+
+    def named_by(self, env: Any) -> "SpaceCodec":
+        if self._has_plain_names:
+            return self
+        codec = copy.copy(self)
+        codec._adopt_names(env.possible_agents)
+        return codec
+
+    def encode(self, obs: Any, info: Mapping[str, Any] | None = None) -> np.ndarray:
+        if not self._has_plain_names and isinstance(obs, Mapping):
+            self._adopt_names(obs)
+        return super().encode(obs, info)
+
+    def _adopt_names(self, names: Collection[Hashable]) -> None:
+        """Put the environment's own names in place of those that print alike, in order."""
+        self.agents = agents = list(self.agents)
+        free = [seat for seat, name in enumerate(agents) if name not in names]
+        for name in [name for name in names if name not in agents]:
+            if seats := [seat for seat in free if self.description["agents"][seat] == describe_name(name)]:
+                agents[seats[0]] = name
+                free.remove(seats[0])
 
     def encode_one(self, agent: int, obs: Any, info: Mapping[str, Any]) -> np.ndarray:
         try:
@@ -85,6 +110,8 @@ class SpaceCodec(Codec):
             raise InputError(
                 f"this environment masks actions; call agent(obs, info), with the mask as info[{MASK_KEY!r}]"
             )
+        if self._vectors:
+            return self._vectors.column_mask(mask)
         if np.shape(mask) != (self.action_space.size,):
             raise InputError(f"an action mask should hold {self.action_space.size} flags, not {mask!r:.80}")
         return np.asarray(mask)
@@ -96,13 +123,15 @@ class SpaceCodec(Codec):
         return bool(row[-1] == 0 if self._holds_bytes else np.isnan(row).all())
 
     def to_env(self, action: np.ndarray) -> Any:
-        space = self._actions
-        if self.action_space.continuous:
-            return np.asarray(np.minimum(np.maximum(action.reshape(space.shape), space.low), space.high), space.dtype)
-        return int(action) + int(space.start)
+        return self._vectors.to_env(action) if self._vectors else int(action) + int(self._actions.start)
 
     def from_env(self, action: Any) -> Any:
-        return action if self.action_space.continuous else action - int(self._actions.start)
+        return self._vectors.from_env(action) if self._vectors else action - int(self._actions.start)
+
+    def random_actions(self, noise: torch.Tensor, obs: torch.Tensor) -> torch.Tensor:
+        if self._vectors:
+            return self._vectors.random(noise, self.action_masks(obs))
+        return super().random_actions(noise, obs)
 
     def action_masks(self, obs: torch.Tensor) -> torch.Tensor | None:
         return obs[..., self._flat_size : self.num_entries] > 0 if self.masked else None
@@ -134,39 +163,3 @@ def _image_in(space: spaces.Space) -> ImagePart | None:
             images.append(ImagePart(start, part.shape, is_all=parts.keys() <= {key, MASK_KEY}))
         start += spaces.flatdim(part)
     return images[0] if len(images) == 1 else None
-
-
-def _describe(space: spaces.Space) -> dict[str, Any]:
-    """`space` as JSON, as far as flattening depends on it."""
-    match space:
-        case spaces.Box():
-            return {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
-        case spaces.Discrete():
-            return {"kind": "discrete", "n": int(space.n), "start": int(space.start)}
-        case spaces.MultiDiscrete():
-            return {"kind": "multi_discrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
-        case spaces.MultiBinary():
-            return {"kind": "box", "shape": list(space.shape), "dtype": str(space.dtype)}
-        case spaces.Tuple():
-            return {"kind": "tuple", "parts": [_describe(part) for part in space]}
-        case spaces.Dict():
-            # Sorted, so that an environment that lists its keys in another order is read the same.
-            return {"kind": "dict", "parts": [[key, _describe(space[key])] for key in sorted(space, key=str)]}
-    raise InputError(f"the observation space {space} is not supported; use Box, Discrete, MultiDiscrete, Tuple or Dict")
-
-
-def _build(description: Mapping[str, Any]) -> spaces.Space:
-    match description:
-        case {"kind": "box", "low": low, "high": high, "dtype": dtype}:
-            return spaces.Box(np.array(low, dtype), np.array(high, dtype), dtype=dtype)
-        case {"kind": "box", "shape": shape, "dtype": dtype}:
-            return spaces.Box(0, 1, tuple(shape), dtype=dtype)
-        case {"kind": "discrete", "n": n, "start": start}:
-            return spaces.Discrete(n, start=start)
-        case {"kind": "multi_discrete", "nvec": nvec, "start": start}:
-            return spaces.MultiDiscrete(nvec, start=start)
-        case {"kind": "tuple", "parts": parts}:
-            return spaces.Tuple(_build(part) for part in parts)
-        case {"kind": "dict", "parts": parts}:
-            return spaces.Dict([(key, _build(part)) for key, part in parts])
-    raise InputError(f"cannot read the space {description}")

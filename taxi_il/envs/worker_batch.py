@@ -3,24 +3,31 @@
 import atexit
 import multiprocessing
 import signal
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium.vector.utils import CloudpickleWrapper
 from torch import Tensor
 
 from taxi_il.batch import BatchEnv, Step
 from taxi_il.codec import Codec
 from taxi_il.envs.host_batch import HostBatch, env_seeds
+from taxi_il.envs.worker import packed_registry, serve
 from taxi_il.errors import InputError
 from taxi_il.hardware import CPU
 
 MAX_HOST_ENVS = 4096
+_POLL_SECONDS = 0.2
+_SECONDS_TO_CLOSE, _SECONDS_TO_FINISH_STEP = 5, 1
+
+
+class WorkerError(InputError, RuntimeError):
+    """A worker process has ended, or its environment has raised an error."""
 
 
 def training_envs(factory_for: Callable[[int], Any], worlds: range, seed: int, codec: Codec, workers: int) -> BatchEnv:
@@ -41,20 +48,28 @@ class WorkerBatch:
         self.latest = codec.empty_step(self.num_envs, CPU)
         shares = np.array_split(np.arange(self.num_envs), min(workers, self.num_envs))
         self._shares = [slice(share[0], share[-1] + 1) for share in shares]
-        self._pipes, self._processes = [], []
-        # Not forked: a child would inherit torch's thread pool without its threads.
-        context = multiprocessing.get_context("spawn")
-        for share in self._shares:
-            ours, theirs = context.Pipe()
-            build: Any = partial(HostBatch, factories[share], seeds[share], codec)
-            process = context.Process(target=_serve, args=(theirs, CloudpickleWrapper(build)), daemon=True)
-            process.start()
-            theirs.close()
-            self._pipes.append(ours)
-            self._processes.append(process)
+        self._pipes: list[Any] = []
+        self._processes: list[BaseProcess] = []
         self._state: dict[str, Any] = {}
+        self._is_waiting = False
         # Python would otherwise wait for ever at exit, for workers that ignore its SIGTERM.
         atexit.register(self.close)
+        # Not forked: a child would inherit torch's thread pool without its threads.
+        context = multiprocessing.get_context("spawn")
+        try:
+            for _ in self._shares:
+                ours, theirs = context.Pipe()
+                process = context.Process(target=serve, args=(theirs,), daemon=True)
+                process.start()
+                theirs.close()
+                self._pipes.append(ours)
+                self._processes.append(process)
+            registry = packed_registry()
+            builds: list[Any] = [partial(HostBatch, factories[share], seeds[share], codec) for share in self._shares]
+            self._ask("build", [(CloudpickleWrapper(build), registry) for build in builds])
+        except BaseException:
+            self.close()
+            raise
 
     def reset(self) -> Tensor:
         return self._ask("reset", [None] * len(self._pipes)).obs
@@ -73,37 +88,50 @@ class WorkerBatch:
         atexit.unregister(self.close)
         for pipe in self._pipes:
             pipe.close()
+        deadline = time.monotonic() + (_SECONDS_TO_FINISH_STEP if self._is_waiting else _SECONDS_TO_CLOSE)
+        try:
+            for process in self._processes:
+                process.join(max(deadline - time.monotonic(), 0))
+        finally:
+            for process in self._processes:
+                process.kill()
         for process in self._processes:
-            process.join(timeout=5)
-            process.kill()
+            process.join(_SECONDS_TO_CLOSE)
 
     def _ask(self, request: str, arguments: list[Any]) -> Step:
-        try:
-            for pipe, argument in zip(self._pipes, arguments, strict=True):
+        self._is_waiting = True
+        for pipe, argument in zip(self._pipes, arguments, strict=True):
+            with suppress(ConnectionError):  # waiting for its answer finds out why
                 pipe.send((request, argument))
-            for pipe, share in zip(self._pipes, self._shares, strict=True):
-                arrays, self._state = pipe.recv()
-                for tensor, array in zip(self.latest, arrays, strict=True):
-                    tensor.numpy()[share] = array
-        except (EOFError, ConnectionError):
-            raise RuntimeError("an environment's worker process stopped; its own error is printed above") from None
+        for pipe, process, share in zip(self._pipes, self._processes, self._shares, strict=True):
+            arrays, self._state = self._answer(pipe, process)
+            for tensor, array in zip(self.latest, arrays, strict=True):
+                tensor.numpy()[share] = array
+        self._is_waiting = False
         return self.latest
 
+    def _answer(self, pipe: Any, process: BaseProcess) -> Any:
+        # In short waits: a signal may not wake a long one, and a dead worker's own child may hold its pipe open.
+        while not pipe.poll(_POLL_SECONDS):
+            if not process.is_alive() and not pipe.poll():
+                raise _ended(process)
+        try:
+            answer = pipe.recv()
+        except (EOFError, OSError):
+            raise _ended(process) from None
+        if isinstance(answer, str):
+            raise WorkerError(answer)
+        return answer
 
-def _serve(pipe: Connection, build: Callable[[], HostBatch]) -> None:
-    # The trainer finishes its iteration on these, and needs its workers for that. They end when its pipe closes.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    torch.set_num_threads(1)
-    batch = build()
-    with suppress(EOFError, ConnectionError):
-        while True:
-            request, argument = pipe.recv()
-            if request == "step":
-                batch.step(torch.from_numpy(argument))
-            elif request == "reset":
-                batch.reset()
-            else:
-                batch.load_state_dict(argument)
-            pipe.send((batch.arrays, batch.state_dict()))
-    batch.close()
+
+def _ended(process: BaseProcess) -> WorkerError:
+    process.join(_SECONDS_TO_CLOSE)
+    code = process.exitcode
+    if code is None:
+        how = "stopped answering"
+    elif code >= 0:
+        how = f"ended with exit code {code}"
+    else:
+        name = next((known.name for known in signal.Signals if known == -code), signal.strsignal(-code))
+        how = f"was killed by signal {-code} ({name})"
+    return WorkerError(f"an environment's worker process {how}; to debug the environment, set workers to 0")

@@ -1,5 +1,6 @@
 """Any Gymnasium environment, or PettingZoo parallel environment whose agents share their spaces."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
@@ -14,7 +15,7 @@ from PIL import Image
 from taxi_il.batch import BatchEnv, Step
 from taxi_il.domain import SIMULATOR, Domain, Features, Recording
 from taxi_il.domains.outside.pixels import Pixels
-from taxi_il.domains.outside.probing import space_codec
+from taxi_il.domains.outside.probing import follows_its_seed, space_codec
 from taxi_il.envs.host_batch import HostBatch, env_seeds
 from taxi_il.envs.spaces import SpaceCodec
 from taxi_il.envs.worker_batch import training_envs
@@ -23,6 +24,7 @@ from taxi_il.preprocessors import PassThrough
 
 _PICTURE_SIZE = (400, 400)
 """Episodes outside can run to thousands of frames, all of which a GIF holds in memory."""
+_MAX_FRAMES = 10_001
 
 
 class OutsideDomain(Domain):
@@ -42,6 +44,7 @@ class OutsideDomain(Domain):
             with closing(factory()) as env:
                 codec = space_codec(env, may_reset=True)
         self.codec = codec
+        self.is_seeding_checked = False
 
     @classmethod
     def from_id(cls, env_id: str, spaces: Mapping[str, Any] | None = None) -> Self:
@@ -53,6 +56,13 @@ class OutsideDomain(Domain):
         return training_envs(lambda world: self.factory, worlds, seed, self.codec, self.workers)
 
     def evaluation_batch(self, episodes: range, device: torch.device, seed: int) -> BatchEnv:
+        if not self.is_seeding_checked and not follows_its_seed(self.factory, self.codec):
+            warnings.warn(
+                f"{self.name} starts differently from the same seed, so runs will not repeat and policies will not "
+                "meet the same starts; draw its random numbers from self.np_random, after super().reset(seed=seed)",
+                stacklevel=2,
+            )
+        self.is_seeding_checked = True
         return HostBatch([self.factory] * len(episodes), env_seeds(seed, episodes), self.codec, restarts=False)
 
     def description(self) -> dict[str, Any]:
@@ -97,10 +107,14 @@ class _Renderings(Recording):
             raise InputError(f"{domain.name} has no rgb_array rendering to make a GIF from; leave out --gif")
         rendering = partial(make_env, domain.name, render_mode=mode)
         self.domain = OutsideDomain(domain.name, rendering, codec=domain.codec) if self._mode else domain
+        self.domain.is_seeding_checked = True  # each replay is shown as it was played
         self._views: list[Any] = []
 
     def keep(self, step: Step, batch: HostBatch) -> None:
         if not self._mode:
+            return
+        if len(self._views) == _MAX_FRAMES:
+            warnings.warn(f"only the first {_MAX_FRAMES - 1:,} steps of an episode are drawn", stacklevel=1)
             return
         try:
             view = batch.envs[0].render()
@@ -113,7 +127,10 @@ class _Renderings(Recording):
         self._views.append(view)
 
     def text(self, step: int, coloured: bool) -> str:
-        return self._views[step].strip("\n") if self._mode else ""
+        return self._view(step).strip("\n") if self._mode else ""
 
     def picture(self, step: int) -> Image.Image:
-        return self._views[step]
+        return self._view(step)
+
+    def _view(self, step: int) -> Any:
+        return self._views[min(step, len(self._views) - 1)]

@@ -1,16 +1,21 @@
-"""Finds out an outside environment's spaces, and whether it masks actions."""
+"""Finds out an outside environment's spaces, whether it masks actions, and whether it follows its seed."""
 
 import copy
 import pickle
 import warnings
+from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import gymnasium
+import torch
 from pettingzoo import ParallelEnv
 
-from taxi_il.envs.host_batch import check_kind, is_parallel, mask_method
+from taxi_il.envs.host_batch import HostBatch, check_kind, is_parallel, mask_method
 from taxi_il.envs.spaces import MASK_KEY, SpaceCodec, find_mask
 from taxi_il.errors import InputError
+
+_STARTS_COMPARED = 3
 
 
 def space_codec(env: Any, may_reset: bool = False) -> SpaceCodec:
@@ -20,7 +25,7 @@ def space_codec(env: Any, may_reset: bool = False) -> SpaceCodec:
         _shared_spaces(env) if is_parallel(env) else (env.observation_space, env.action_space, None)
     )
     unmasked = SpaceCodec.of(observations, actions, agents, masked=False)
-    if unmasked.action_space.continuous:
+    if not unmasked.mask_size:
         return unmasked
     masked = (
         (isinstance(observations, gymnasium.spaces.Dict) and MASK_KEY in observations.spaces)
@@ -30,7 +35,17 @@ def space_codec(env: Any, may_reset: bool = False) -> SpaceCodec:
     return SpaceCodec.of(observations, actions, agents, masked)
 
 
-def _shared_spaces(env: ParallelEnv) -> tuple[gymnasium.Space, gymnasium.Space, list[str]]:
+def follows_its_seed(factory: Callable[[], Any], codec: SpaceCodec) -> bool:
+    """Whether two new environments begin alike when they are given the same seeds."""
+
+    def starts() -> torch.Tensor:
+        with closing(HostBatch([factory], [0], codec, restarts=False)) as batch:
+            return torch.stack([batch.reset().nan_to_num() for _ in range(_STARTS_COMPARED)])
+
+    return torch.equal(starts(), starts())
+
+
+def _shared_spaces(env: ParallelEnv) -> tuple[gymnasium.Space, gymnasium.Space, list[Any]]:
     first, *others = agents = list(env.possible_agents)
     shared = env.observation_space(first), env.action_space(first)
     for agent in others:

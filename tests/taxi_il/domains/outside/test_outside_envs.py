@@ -57,8 +57,8 @@ def test_the_order_of_a_dicts_keys_does_not_matter(tmp_path):
     [
         (partial(Quiz, spaces.Text(5)), "observation space Text"),
         (partial(Quiz, spaces.Dict({"a": spaces.Sequence(CHOICE)})), "observation space Sequence"),
-        (partial(Quiz, actions=spaces.MultiDiscrete([2, 2])), "action space MultiDiscrete"),
-        (partial(Quiz, actions=spaces.Box(0, 5, (1,), np.int64)), "action space Box"),
+        (partial(Quiz, actions=spaces.Tuple([CHOICE, spaces.Text(5)])), "action space Text"),
+        (partial(Quiz, actions=spaces.MultiDiscrete([10**12, 2])), "the limit is 1 to 1,000,000"),
         (partial(lambda env: env, Quiz()), "the same environment twice"),
     ],
 )
