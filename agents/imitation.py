@@ -157,11 +157,14 @@ class BCAgent(Agent):
                 f"batch_obs should be shaped [batch, {', '.join(map(str, shape))}], not {list(features.shape)}; "
                 f"pass each observation through map_preprocess(env, obs, {self.architecture.features!r})"
             )
-        labels = self._labels(to_tensor(expert_actions), len(features))
+        labels = self._labels(expert_actions, len(features))
         return float(self._cloning.step(features.to(self.device, self.preprocess.dtype), labels.to(self.device)))
 
-    def _labels(self, actions: Tensor, count: int) -> Tensor:
+    def _labels(self, actions: Any, count: int) -> Tensor:
         space = self.codec.action_space
+        if space.continuous and self.codec.mask_size:  # discrete parts, whose labels are one-hot
+            actions = [self.codec.from_env(action) for action in actions]
+        actions = to_tensor(actions)
         if actions.dtype == torch.bool and actions.shape == (count, space.size) and not space.continuous:
             if not actions.any(-1).all():
                 raise InputError("expert_actions has a row that flags no action")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ class Policy(ABC):
 
 
 class RandomPolicy(Policy):
-    """Uniform over the legal actions; standard normal if they are continuous."""
+    """Uniform over the legal actions, and between a box's bounds."""
 
     def __init__(self, codec: Codec, seed: int = 0) -> None:
         self.codec = codec
@@ -49,10 +50,7 @@ class RandomPolicy(Policy):
     def act(self, obs: Tensor) -> Tensor:
         space = self.codec.action_space
         noise = torch.randn(*obs.shape[:2], space.size, generator=self._generator, device="cpu").to(obs.device)
-        if space.continuous:
-            return noise
-        masks = self.codec.action_masks(obs)
-        return (noise if masks is None else noise.masked_fill(~masks, -torch.inf)).argmax(-1)
+        return self.codec.random_actions(noise, obs)
 
 
 class FunctionPolicy(Policy):
@@ -79,11 +77,13 @@ class FunctionPolicy(Policy):
         return torch.from_numpy(actions).to(obs.device)
 
     def _read(self, action: Any) -> Any:
-        space, numbers = self.codec.action_space, np.ravel(action)
+        space = self.codec.action_space
         if space.continuous:
-            if len(numbers) == space.size and numbers.dtype.kind in "iuf":
-                return numbers
-            raise self._refusal(action, f"an action of {space.size} numbers")
+            with suppress(ValueError):
+                return self.codec.from_env(action).reshape(space.size)
+            has_choices = self.codec.mask_size > 0
+            raise self._refusal(action, "in the action space" if has_choices else f"an action of {space.size} numbers")
+        numbers = np.ravel(action)
         if len(numbers) == 1 and numbers.dtype.kind in "biu":
             index = self.codec.from_env(int(numbers[0]))
             if 0 <= index < space.size:

@@ -82,7 +82,7 @@ def test_the_environment_gets_the_clipped_action_and_the_rollout_the_raw_one(tmp
     learner = learner_for(ppo(tmp_path), partial(Quiz, actions=box))
     learner.iterate(0, 1)
     stored = learner.rollout.actions[:, 0, 0].numpy()
-    assert np.abs(stored).max() > 0.2
+    assert np.abs(stored - 0.09).max() > 0.01
     np.testing.assert_allclose(np.reshape(learner.env.envs[0].received, (6, -1)), stored.clip(0.08, 0.1), rtol=1e-6)
 
 
