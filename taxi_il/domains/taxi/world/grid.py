@@ -41,14 +41,19 @@ class Grid:
         if len(numbered) < 3:
             raise InputError("a map needs a top border, at least one row and a bottom border")
         length = len(numbered[0][1])
-        cells = (len(numbered) - 2) * (length // 2)
-        if cells > MAX_CELLS:
-            raise InputError(f"the map has {cells:,} cells; the limit is {MAX_CELLS:,}")
+        check_size(len(numbered) - 2, length // 2)
         _check_border(*numbered[0], length)
         for number, line in numbered[1:-1]:
             _check_row(number, line, length)
         _check_border(*numbered[-1], length)
         return cls(tuple(line for _, line in numbered))
+
+    @classmethod
+    def of_cells(cls, symbols: np.ndarray, walls: np.ndarray) -> "Grid":
+        """Both are [height, width]. `walls` flags the cells that have one on their east side."""
+        border = "+" + "-" * (2 * symbols.shape[1] - 1) + "+"
+        cells_and_gaps = np.char.add(symbols, np.where(walls, "|", ":"))
+        return cls((border, *("|" + "".join(row)[:-1] + "|" for row in cells_and_gaps), border))
 
     @property
     def height(self) -> int:
@@ -116,6 +121,11 @@ class Grid:
         parts = [divmod(min(part), self.width) for part in nx.connected_components(self.graph())]
         if len(parts) > 1:
             raise InputError(f"the map's cell {parts[1]} cannot be reached from cell {parts[0]} (row, col)")
+
+
+def check_size(height: int, width: int) -> None:
+    if height * width > MAX_CELLS:
+        raise InputError(f"the map has {height * width:,} cells; the limit is {MAX_CELLS:,}")
 
 
 def _check_length(number: int, line: str, length: int) -> None:

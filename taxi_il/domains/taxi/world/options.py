@@ -17,6 +17,7 @@ from pydantic import (
 
 from taxi_il.domains.taxi.world.events import Event, default_rewards
 from taxi_il.domains.taxi.world.grid import MOVES, Grid
+from taxi_il.domains.taxi.world.map_sources import read_map
 from taxi_il.errors import InputError, unknown, validating
 from taxi_il.validation import Checked, plain
 
@@ -106,8 +107,11 @@ class Options(Checked):
     taxis: tuple[TaxiOptions, ...] = ()
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
-        """`None` means the default. A per-taxi option is one value, or a list with one value per taxi."""
+    def from_keywords(cls, keywords: Mapping[str, Any], checks_room: bool = True) -> "Options":
+        """`None` means the default. A per-taxi option is one value, or a list with one value per taxi.
+
+        Leave out `checks_room` for options whose map is yet to be replaced.
+        """
         for key in keywords:
             if key not in KEYWORDS:
                 raise unknown("option", key, KEYWORDS)
@@ -116,7 +120,8 @@ class Options(Checked):
         with validating():
             world = cls(**given)
             options = world.model_copy(update={"taxis": _split(per_taxi, world.num_taxis)})
-        options._check_room()
+        if checks_room:
+            options._check_room()
         options._check_stochastic_actions()
         return options
 
@@ -163,15 +168,7 @@ class Options(Checked):
     @field_validator("domain_map", mode="before")
     @classmethod
     def _read_map(cls, value: Any) -> Grid:
-        if isinstance(value, Grid):
-            return value
-        if hasattr(value, "domain_map"):  # an environment's map object
-            return Grid.parse(["".join(row) for row in value.domain_map])
-        if isinstance(value, str):
-            return Grid.parse(value.splitlines()) if "\n" in value else Grid.named(value)
-        if isinstance(value, list) and all(isinstance(row, str) for row in value):
-            return Grid.parse(value)
-        raise ValueError("should be a map's name or a list of its rows")
+        return read_map(value)
 
     @model_validator(mode="after")
     def _check_orders(self) -> Self:

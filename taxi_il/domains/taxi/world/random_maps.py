@@ -63,17 +63,11 @@ def random_map(height: int, width: int, seed: int) -> list[str]:
         for _ in range(int(height * width * rng.uniform(0.03, 0.14))):
             top = rng.integers(-1, height)
             walls[max(top, 0) : top + rng.integers(2, 5), rng.integers(width)] = True
-        largest = sorted(max(nx.connected_components(_draw(symbols, walls).graph()), key=len, default=[]))
+        largest = sorted(max(nx.connected_components(Grid.of_cells(symbols, walls).graph()), key=len, default=[]))
         if len(largest) >= max(2, 0.75 * height * width):
             break
     symbols[:] = "X"
     symbols.flat[largest] = " "
     stations = rng.choice(largest, size=min(4, len(largest)), replace=False)
     symbols.flat[stations] = list("FGFG"[: len(stations)])
-    return list(_draw(symbols, walls).rows)
-
-
-def _draw(symbols: np.ndarray, walls: np.ndarray) -> Grid:
-    border = "+" + "-" * (2 * symbols.shape[1] - 1) + "+"
-    cells_and_gaps = np.char.add(symbols, np.where(walls, "|", ":"))
-    return Grid((border, *("|" + "".join(row)[:-1] + "|" for row in cells_and_gaps), border))
+    return list(Grid.of_cells(symbols, walls).rows)

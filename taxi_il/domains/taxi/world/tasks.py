@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from taxi_il.domain import TASK_FORMAT_VERSION
-from taxi_il.domains.taxi.world import maps
-from taxi_il.domains.taxi.world.grid import Grid
+from taxi_il.domains.taxi.world.map_sources import read_map
+from taxi_il.domains.taxi.world.moving_ai import is_moving_ai
 from taxi_il.domains.taxi.world.options import MAX_AMOUNT, Options
 from taxi_il.domains.taxi.world.random_maps import RandomMaps
 from taxi_il.errors import InputError, check_format_version, parse_toml, read_text, unknown, validating
@@ -88,9 +88,11 @@ class Task:
                 raise InputError(f"mix: {key} must be the same throughout, so set it at the top")
         if family and family.count < len(mix):
             raise InputError(f"random_maps: count is {family.count}, too few to give each of the mix's entries a map")
-        options = Options.from_keywords(keywords)
+        options = Options.from_keywords(keywords, checks_room=not (family or mix))
         with validating("mix"):
-            checked = [Options.from_keywords(options.keywords() | entry).keywords() for entry in mix]
+            checked = [
+                Options.from_keywords(options.keywords() | entry, checks_room=not family).keywords() for entry in mix
+            ]
         changes = tuple({key: full.get(key) for key in entry} for entry, full in zip(mix, checked, strict=True))
         return cls(name, options, family, changes)
 
@@ -121,7 +123,8 @@ class Task:
         if self.random_maps:
             grids = self.random_maps.generate()
             changes = tuple(changes[index % len(changes)] | {"domain_map": grid} for index, grid in enumerate(grids))
-        return tuple(Options.from_keywords(self.options.keywords() | change) for change in changes)
+        with validating("random_maps" if self.random_maps else None):
+            return tuple(Options.from_keywords(self.options.keywords() | change) for change in changes)
 
 
 def load_task(name_or_file: str | Path) -> Task:
@@ -140,7 +143,10 @@ def load_task(name_or_file: str | Path) -> Task:
         mix = definition.get("mix")
         for table in (definition, *(mix if isinstance(mix, list) else ())):
             if isinstance(table, dict) and isinstance(table.get("domain_map"), str):
-                table["domain_map"] = _map_or_file(table["domain_map"], path.parent)
+                with validating("domain_map"):
+                    table["domain_map"] = read_map(table["domain_map"], path.parent)
+                if "random_maps" in definition:
+                    warnings.warn("domain_map does nothing beside random_maps, which replace it", stacklevel=2)
         task = Task.from_definition(path.stem, {"observation_type": "symbolic"} | definition)
         for options in task.variants:
             options.domain_map.check_connected()
@@ -165,18 +171,9 @@ def _without_view(definition: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
-    if text.lstrip().startswith("+-"):
+    if text.lstrip().startswith("+-") or is_moving_ai(text):
         raise InputError('this is a map; name it in a TOML task file, as domain_map = "FILE"')
     return parse_toml(text)
-
-
-def _map_or_file(value: str, folder: Path) -> Grid | str:
-    path = folder / value.strip()
-    if "\n" in value or value.strip().upper() in maps.__all__ or not (path.suffix or path.is_file()):
-        return value
-    lines = read_text(path).splitlines()
-    with validating(path):
-        return Grid.parse(lines)
 
 
 def _ample_step_limit(options: Options) -> int:
