@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from taxi_il.domains import gym_ids
 from taxi_il.lazy import lazy_exports
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from taxi_il.domains.taxi.world.enums import Action, FuelType, ObservationType
     from taxi_il.domains.taxi.world.events import Event
     from taxi_il.domains.taxi.world.random_maps import random_map
+    from taxi_il.environments import make_env, make_vector_env
     from taxi_il.errors import InputError
     from taxi_il.own_loop import eval_agent, map_preprocess
     from taxi_il.sim.kernels import compiled
@@ -43,6 +45,8 @@ __all__ = [
     "eval_agent",
     "hanabi_v0",
     "make_batch",
+    "make_env",
+    "make_vector_env",
     "map_preprocess",
     "maps",
     "multi_taxi_v0",
@@ -74,6 +78,8 @@ __getattr__ = lazy_exports(
         "eval_agent": ".own_loop",
         "hanabi_v0": ".domains.hanabi.hanabi_v0",
         "make_batch": ".domains.registry",
+        "make_env": ".environments",
+        "make_vector_env": ".environments",
         "map_preprocess": ".own_loop",
         "maps": ".domains.taxi.world.maps",
         "multi_taxi_v0": ".domains.taxi.envs.multi_taxi_v0",
@@ -86,3 +92,5 @@ __getattr__ = lazy_exports(
         "wrappers": ".wrappers",
     },
 )
+
+gym_ids.register_ids(gym_ids.ONE_AGENT_TASKS)

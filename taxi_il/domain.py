@@ -282,7 +282,7 @@ class Domain(ABC):
         """Of one world's observations, [agents, entries], in which demonstrations are stored."""
         raise InputError(f"episodes of {self.name} cannot be stored as demonstrations")
 
-    def environment(self) -> Any:
+    def environment(self, render_mode: str | None = None) -> Any:
         """One world as a Gymnasium or PettingZoo environment."""
         raise NotImplementedError
 

@@ -16,8 +16,8 @@ from taxi_il.domains.compiled_steps import for_each_player, whole_team_dynamics
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.drawing import picture_of_text
 from taxi_il.envs.compiled_envs import GymEnv, SimultaneousEnv, TurnTakingEnv
-from taxi_il.envs.row_codec import RowCodec
-from taxi_il.envs.spaces import SpaceCodec
+from taxi_il.envs.row_codec import OBSERVATION_KEY, RowCodec
+from taxi_il.envs.spaces import MASK_KEY, SpaceCodec
 from taxi_il.errors import InputError, check_format_version, validating
 from taxi_il.lazy import resolved
 from taxi_il.preprocessors import OneHot, PassThrough, Preprocessor
@@ -109,6 +109,15 @@ class CompiledDomain(SimulatedDomain):
         face = TurnTakingEnv if self.takes_turns else SimultaneousEnv if self.num_players > 1 else GymEnv
         return face(self, render_mode)
 
+    def observer(self) -> Callable[[np.ndarray], Any]:
+        space, entries = self.observation_space, self.codec.entries
+
+        def observe(rows: np.ndarray) -> Any:
+            obs, mask = rows[:, 0, :entries].astype(space.dtype).reshape(-1, *space.shape), rows[:, 0, entries:]
+            return {OBSERVATION_KEY: obs, MASK_KEY: mask.astype(np.int8)} if self.masks_actions else obs
+
+        return observe
+
     def reader(
         self, function: Callable[..., None], shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
     ) -> Preprocessor:
@@ -139,11 +148,6 @@ class CompiledDomain(SimulatedDomain):
     def from_definition(cls, name: str, definition: Mapping[str, Any]) -> Self:
         check_format_version("the task", definition, TASK_FORMAT_VERSION)
         return cls(name, **{key: value for key, value in definition.items() if key not in ("domain", "format_version")})
-
-    @classmethod
-    def of_env(cls, env: Any) -> Self | None:
-        domain = getattr(env, "domain", None)
-        return domain if isinstance(domain, cls) else None
 
     def definition(self) -> dict[str, Any]:
         return {"domain": self.kind, **self.settings.model_dump(mode="json")}

@@ -16,6 +16,7 @@ from taxi_il.domain import Domain
 from taxi_il.domains.balance_beam.domain import BalanceBeam
 from taxi_il.domains.cartpole.domain import CartPole
 from taxi_il.domains.compiled import CompiledDomain
+from taxi_il.domains.gym_ids import register_ids
 from taxi_il.domains.hanabi.domain import Hanabi
 from taxi_il.domains.outside.domain import OutsideDomain
 from taxi_il.domains.outside.probing import space_codec
@@ -63,9 +64,11 @@ def register_domain(domain: Kind) -> Kind:
     for name, owner in named_tasks().items():
         if name in domain.tasks and owner.kind != domain.kind:
             raise InputError(f"the task name {name!r} is taken by the domain {owner.kind}")
-    for name, keys in domain.tasks.items():
-        try_out(domain.from_definition(name, keys))
+    tasks = [domain.from_definition(name, keys) for name, keys in domain.tasks.items()]
+    for task in tasks:
+        try_out(task)
     DOMAINS[domain.kind] = domain
+    register_ids(task.name for task in tasks if task.num_players == 1)
     return domain
 
 
@@ -135,10 +138,14 @@ def domain_of(source: Any) -> Domain:
 
 def make_batch(task: str | Path, num_envs: int = 4096, device: str | torch.device = "cpu", seed: int = 0) -> BatchEnv:
     """A batch of worlds of a named task or a task file, on the compiled simulator."""
-    for name, value, least in (("num_envs", num_envs, 1), ("seed", seed, 0)):
-        if not isinstance(value, int | np.integer) or value < least:
-            raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
+    check_integer("num_envs", num_envs, least=1)
+    check_integer("seed", seed, least=0)
     return load_domain(task).observed_batch(num_envs, resolve_device(device), seed)
+
+
+def check_integer(name: str, value: object, least: int) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
 def _domain_for(definition: Mapping[str, Any]) -> type[Domain]:

@@ -1,8 +1,10 @@
 """What all domains on the batch simulator share."""
 
 from abc import abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
+import numpy as np
 import torch
 
 from taxi_il.batch import BatchEnv
@@ -31,6 +33,15 @@ class SimulatedDomain(Domain):
     @abstractmethod
     def definition(self) -> dict[str, Any]:
         """What `from_definition` needs to rebuild this task."""
+
+    @abstractmethod
+    def observer(self) -> Callable[[np.ndarray], Any]:
+        """From rows, [envs, agents, entries], to new arrays of what `environment` would show the first agent."""
+
+    @classmethod
+    def of_env(cls, env: Any) -> Self | None:
+        domain = getattr(env, "domain", None)
+        return domain if isinstance(domain, cls) else None
 
     def description(self) -> dict[str, Any]:
         return {"task": self.name, "definition": self.definition()}

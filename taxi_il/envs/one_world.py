@@ -11,6 +11,11 @@ from taxi_il.drawing import RENDER_MODES
 from taxi_il.errors import InputError, unknown
 
 
+def check_seed(seed: object) -> None:
+    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+        raise InputError(f"a seed must be an integer, 0 or more, not {seed!r}")
+
+
 class OneWorld(ABC):
     def __init__(self, task: Any, render_mode: str | None = None, seed: int | None = None) -> None:
         if render_mode is not None and render_mode not in RENDER_MODES:
@@ -54,8 +59,7 @@ class OneWorld(ABC):
         self.simulator.load_state_dict(state)
 
     def seed(self, seed: int | None) -> None:
-        if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
-            raise InputError(f"a seed must be an integer, 0 or more, not {seed!r}")
+        check_seed(seed)
         self.simulator.seed(secrets.randbits(64) if seed is None else seed)
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> None:

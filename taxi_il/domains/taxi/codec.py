@@ -26,7 +26,7 @@ class TaxiCodec(Codec):
         self._sizes = [np.array(list(observation_fields(options, taxi).values())) for taxi in taxis]
         longest = max(len(observation_fields(variant, taxi)) for variant in task.variants for taxi in taxis)
         # With several variants, one more entry at the end says which is in play.
-        self.observation_size = longest + self._has_variants
+        self.observation_size, self._variant_at = longest + self._has_variants, longest
         counts = np.array([[len(variant.action_names(taxi)) for taxi in taxis] for variant in task.variants])
         self.action_space = ActionSpace(int(counts.max()))
         masks = np.arange(self.action_space.size) < counts[..., None]
@@ -37,7 +37,7 @@ class TaxiCodec(Codec):
 
     def encode_one(self, agent: int, obs: Any, info: Mapping[str, Any]) -> np.ndarray:
         if self._has_variants:
-            raise InputError("this policy was trained on many maps; say which to play with load_agent(run, env=env)")
+            return self._row_with_variant(agent, np.asarray(obs))
         row, sizes = np.asarray(obs), self._sizes[agent]
         if isinstance(obs, Mapping) or row.ndim == 3:
             raise InputError(
@@ -62,7 +62,7 @@ class TaxiCodec(Codec):
             return None
         # Kept where it was last needed, since a CUDA graph cannot copy from the host.
         self._masks = self._masks.to(obs.device)
-        return self._masks[obs[:, 0, -1]] if self._has_variants else self._masks.expand(len(obs), -1, -1)
+        return self._masks[obs[:, 0, self._variant_at]] if self._has_variants else self._masks.expand(len(obs), -1, -1)
 
     def entry_sizes(self) -> np.ndarray:
         """[taxis, entries]: how many values each entry of a row can take. Padding takes one."""
@@ -74,3 +74,12 @@ class TaxiCodec(Codec):
         if self._has_variants:
             sizes[:, -1] = len(self._variants)
         return sizes
+
+    def _row_with_variant(self, agent: int, row: np.ndarray) -> np.ndarray:
+        """Only the task's own environment says which variant it is playing."""
+        if row.shape == (self._variant_at + 1,) and row[-1] in range(len(self._variants)):
+            sizes = list(observation_fields(self._variants[int(row[-1])], agent).values())
+            padding = [1] * (self._variant_at - len(sizes))
+            if ((row[:-1] >= 0) & (row[:-1] < sizes + padding)).all():
+                return row
+        raise InputError("this policy was trained on many maps; say which to play with load_agent(run, env=env)")

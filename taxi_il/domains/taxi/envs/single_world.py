@@ -1,6 +1,6 @@
 """One simulator world in multi-taxi's terms."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,12 @@ def mark_solved(index: int, variants: Array, worlds: Array, solved: Array) -> No
 MARK_SOLVED = Kernel(mark_solved)
 
 
+def observation_space(options: Options, taxi: int, entry_sizes: Iterable[int]) -> spaces.Space:
+    symbolic, shape = spaces.MultiDiscrete(list(entry_sizes)), image_shape(options, taxi)
+    space = as_observed(options, taxi, symbolic, lambda: spaces.Box(0, 255, shape, np.uint8))
+    return spaces.Dict(space) if isinstance(space, dict) else space
+
+
 class SingleWorld(OneWorld):
     def __init__(self, options: Options, render_mode: str | None = None, seed: int | None = None) -> None:
         super().__init__(options, render_mode, seed)
@@ -46,7 +52,7 @@ class SingleWorld(OneWorld):
         self.fields = [observation_fields(options, taxi) for taxi in taxis]
         self._images = {taxi: self._image_maker(taxi) for taxi in taxis if options.taxis[taxi].has_image}
         self.action_spaces = [spaces.Discrete(len(names)) for names in self.action_names]
-        self.observation_spaces = [self._space_of(taxi) for taxi in taxis]
+        self.observation_spaces = [observation_space(options, taxi, self.fields[taxi].values()) for taxi in taxis]
         self._obs = [self.rows[taxi, : len(self.fields[taxi])] for taxi in taxis]
         self._records, self._info = StateRecords(options, worlds), StepInfo(options, worlds)
         self._steps, self._taxis = worlds["steps"], worlds["taxis"][0]
@@ -108,11 +114,6 @@ class SingleWorld(OneWorld):
     def _judge(self) -> tuple[Callable[[], None], np.ndarray]:
         solved = torch.zeros(1, dtype=torch.bool, device=CPU)
         return MARK_SOLVED.bind(CPU, 1, self.simulator.task.rules, self.simulator.worlds, solved), solved.numpy()
-
-    def _space_of(self, taxi: int) -> spaces.Space:
-        symbolic, shape = spaces.MultiDiscrete(list(self.fields[taxi].values())), image_shape(self.task, taxi)
-        space = as_observed(self.task, taxi, symbolic, lambda: spaces.Box(0, 255, shape, np.uint8))
-        return spaces.Dict(space) if isinstance(space, dict) else space
 
     def _image_maker(self, taxi: int) -> Callable[[], np.ndarray]:
         camera = Camera(self.simulator.task, taxi)

@@ -1,0 +1,106 @@
+"""Every task as a Gymnasium or PettingZoo environment."""
+
+import copy
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo.test import api_test, parallel_api_test
+
+from agents import load_agent
+from taxi_il import InputError, eval_agent, make_batch, make_env, single_taxi_v0
+from taxi_il.domains.gym_ids import ONE_AGENT_TASKS
+from taxi_il.domains.registry import _BUILT_IN, domain_of, load_domain
+
+ROOT = Path(__file__).parents[2]
+NAMED = [name for domain in _BUILT_IN for name in domain.tasks]
+
+pytestmark = pytest.mark.filterwarnings("ignore:symbolic observations show the whole map")
+
+
+def test_the_named_tasks_with_one_agent_are_those_with_an_id():
+    alone = {name for name in NAMED if len(load_domain(name).codec.agents) == 1}
+    assert {name for name in NAMED if f"taxi_il/{name}-v0" in gymnasium.registry} == alone == set(ONE_AGENT_TASKS)
+
+
+def test_the_ids_are_registered_without_importing_torch():
+    program = (
+        "import sys, gymnasium, taxi_il; gymnasium.spec('taxi_il/pickup3-v0'); "
+        "assert not {'torch', 'numba'} & set(sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.filterwarnings("ignore:.*(infinity|`seed` function)")
+@pytest.mark.parametrize("task", ONE_AGENT_TASKS)
+def test_an_id_passes_gymnasiums_checks_and_its_shipped_policy_plays_it(task):
+    env = gymnasium.make(f"taxi_il:taxi_il/{task}-v0", render_mode="rgb_array")
+    check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
+    agent, (obs, _) = load_agent(task), env.reset(seed=0)
+    steps, terminated, truncated = 0, False, False
+    while not (terminated or truncated):
+        obs, _, terminated, truncated, _ = env.step(agent(obs))
+        steps += 1
+    assert steps == 500 if task == "cartpole" else terminated
+    assert env.render().shape[2] == 3
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("task", "kind"),
+    [("fleet2", ParallelEnv), ("balance_beam", ParallelEnv), ("cramped_room", ParallelEnv), ("hanabi_small", AECEnv)],
+)
+def test_several_agents_get_a_pettingzoo_environment(task, kind):
+    env = make_env(task, render_mode="ansi")
+    assert isinstance(env, kind)
+    (api_test if kind is AECEnv else parallel_api_test)(env, num_cycles=20)
+    env.reset(seed=0)
+    assert "\n" in env.render()
+
+
+def test_gymnasium_collects_frames():
+    env = gymnasium.make("taxi_il/cartpole-v0", render_mode="rgb_array_list")
+    env.reset(seed=0)
+    env.step(0)
+    assert len(env.render()) == 2
+
+
+def test_a_users_domain_gets_an_id():
+    assert isinstance(make_env(ROOT / "examples/courier.py"), gymnasium.Env)
+    assert gymnasium.make("taxi_il/courier-v0").unwrapped.domain.name == "courier"
+
+
+def test_general_draws_a_map_for_each_episode_as_its_batch_does():
+    env = make_env("general")
+    starts = [env.reset(seed=3)[0], *(env.reset()[0] for _ in range(9))]
+    assert starts[0].tolist() == make_batch("general", 1, seed=3).reset()[0, 0].tolist()
+    assert len({obs[-1] for obs in starts}) > 5
+    assert all(obs in env.observation_space for obs in starts)
+    assert domain_of(env).name == "general"
+    assert np.array_equal(copy.deepcopy(env).step(0)[0], env.step(0)[0])
+    with pytest.raises(InputError, match="takes no given start"):
+        env.reset(options={"start": {}})
+    # Its observations are as long as general's, but none of them names a variant.
+    lookalike = single_taxi_v0.gym_env(num_passengers=6, max_fuel=30).reset(seed=0)[0]
+    with pytest.raises(InputError, match="trained on many maps"):
+        load_agent("general")(lookalike)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("view", ["", 'observation_type = "mixed"\nfield_of_view = 1'])
+def test_a_fleet_on_many_maps_is_a_parallel_environment(tmp_path, view):
+    keys = "num_taxis = 2\nmax_steps = [3, 9]\nclear_dead_taxis = true\nrandom_maps = {count = 3}\n"
+    (tmp_path / "maps.toml").write_text(keys + view)
+    env = make_env(tmp_path / "maps.toml")
+    parallel_api_test(env, num_cycles=20)
+    obs, _ = env.reset(seed=0)
+    assert all(obs[agent] in env.observation_space(agent) for agent in env.possible_agents)
+    for _ in range(3):
+        env.step(dict.fromkeys(env.agents, 0))
+    assert env.agents == ["taxi_1"]
+    assert eval_agent(env, lambda obs: dict.fromkeys(obs, 0), num_episodes=1) == [-12]
