@@ -16,7 +16,7 @@ from taxi_il.domain import Domain
 from taxi_il.domains.balance_beam.domain import BalanceBeam
 from taxi_il.domains.cartpole.domain import CartPole
 from taxi_il.domains.compiled import CompiledDomain
-from taxi_il.domains.gym_ids import register_ids
+from taxi_il.domains.gym_ids import gym_id, register_ids
 from taxi_il.domains.hanabi.domain import Hanabi
 from taxi_il.domains.outside.domain import OutsideDomain
 from taxi_il.domains.outside.probing import space_codec
@@ -100,6 +100,13 @@ def load_domain(task: str | Path) -> Domain:
 
 def defined_domain(name: str, definition: Mapping[str, Any]) -> Domain:
     return _domain_for(definition).from_definition(name, definition)
+
+
+def domain_with_id(env_id: str) -> Domain:
+    """An id of ours stands for its task, with the simulator and the experts. Any other is an outside environment's."""
+    tasks = {gym_id(name): name for name in named_tasks()}
+    task = tasks.get(env_id.removeprefix("taxi_il:"))
+    return load_domain(task) if task else OutsideDomain.from_id(env_id)
 
 
 def described_domain(description: Mapping[str, Any]) -> Domain:

@@ -12,7 +12,7 @@ from gymnasium.utils.env_checker import check_env
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.test import api_test, parallel_api_test
 
-from agents import load_agent
+from agents import ImitationConfig, load_agent, train
 from taxi_il import InputError, eval_agent, make_batch, make_env, single_taxi_v0
 from taxi_il.domains.gym_ids import ONE_AGENT_TASKS
 from taxi_il.domains.registry import _BUILT_IN, domain_of, load_domain
@@ -61,6 +61,13 @@ def test_several_agents_get_a_pettingzoo_environment(task, kind):
     (api_test if kind is AECEnv else parallel_api_test)(env, num_cycles=20)
     env.reset(seed=0)
     assert "\n" in env.render()
+
+
+def test_our_own_trainers_take_an_id_for_its_task(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    budget = {"n_timesteps": 32, "num_envs": 8, "horizon": 4, "batch_size": 16, "eval_episodes": 2, "device": "cpu"}
+    run = train(ImitationConfig(env_id="taxi_il:taxi_il/windy3-v0", updates_per_iteration=1, **budget))
+    assert load_agent(run).domain.description() == load_domain("windy3").description()
 
 
 def test_gymnasium_collects_frames():
