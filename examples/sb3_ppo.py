@@ -54,7 +54,7 @@ class SimulatorVecEnv(VecEnv):
 
 
 class NearestPassenger(BaseFeaturesExtractor):
-    """The taxi's cell, and where the nearest waiting passenger is, as the crow flies."""
+    """The taxi's cell, and where the nearest waiting passenger is, by Manhattan distance."""
 
     def __init__(self, space):
         self.sizes = space.nvec.tolist()

@@ -67,7 +67,7 @@ def _read_cells(numbered: Numbered) -> np.ndarray:
 
 def _read_header(numbered: Numbered) -> tuple[dict[str, tuple[int, int]], Numbered]:
     """The height and the width, each after the number of its line; and the lines that follow the header."""
-    sizes = {}
+    sizes: dict[str, tuple[int, int]] = {}
     for index, (number, line) in enumerate(numbered):
         key, *values = line.split()
         if line == "MAP":
