@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from taxi_il.domain import Domain
-from taxi_il.domains.outside.domain import OutsideDomain
-from taxi_il.domains.registry import defined_domain, domain_of, load_domain
+from taxi_il.domains.registry import defined_domain, domain_of, domain_with_id, load_domain
 from taxi_il.errors import InputError
 
 EnvFactory = Callable[[], Any]
@@ -33,7 +32,7 @@ class DomainRef:
         if make_env:
             return self._made_by(make_env)
         if self.env_id:
-            return OutsideDomain.from_id(self.env_id)
+            return domain_with_id(self.env_id)
         task = "pickup3" if self.task is None else self.task
         return defined_domain(task, self.task_definition) if self.task_definition else load_domain(task)
 

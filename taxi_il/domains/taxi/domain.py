@@ -1,7 +1,7 @@
 """The taxi as a domain."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -16,7 +16,6 @@ from taxi_il.domain import ENV_TASK_NAME, SIMULATOR, Deferred, Domain, Peer, Rec
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.domains.taxi.codec import TaxiCodec
 from taxi_il.domains.taxi.drawing import Scene, draw_picture, draw_text
-from taxi_il.domains.taxi.envs import multi_taxi_v0, single_taxi_v0
 from taxi_il.domains.taxi.envs.real_multi_taxi import (
     RealTaxiEnv,
     import_multi_taxi,
@@ -24,6 +23,7 @@ from taxi_il.domains.taxi.envs.real_multi_taxi import (
     options_of_real,
     real_keywords,
 )
+from taxi_il.domains.taxi.envs.task_envs import task_env, taxi_observer
 from taxi_il.domains.taxi.envs.true_state import TrueState
 from taxi_il.domains.taxi.features.potential import bonus_left
 from taxi_il.domains.taxi.features.preprocessors import CROPPED_FEATURES, FEATURES
@@ -41,6 +41,7 @@ from taxi_il.envs.host_batch import HostBatch, env_seeds
 from taxi_il.envs.worker_batch import training_envs
 from taxi_il.envs.workloads import random_play
 from taxi_il.errors import InputError, not_among
+from taxi_il.hardware import CPU
 from taxi_il.preprocessors import Preprocessor
 from taxi_il.sim.kernels import kernel_device
 
@@ -104,7 +105,7 @@ class TaxiDomain(SimulatedDomain):
     def of_env(cls, env: Any) -> Self | None:
         options = options_of_real(env) if is_real_multi_taxi(env) else getattr(env, "options", None)
         if not isinstance(options, Options):
-            return None
+            return super().of_env(env)
         return cls(Task(ENV_TASK_NAME, options), true_state=TrueState(env, options))
 
     def definition(self) -> dict[str, Any]:
@@ -232,8 +233,11 @@ class TaxiDomain(SimulatedDomain):
     def recording(self, mode: str) -> Recording:
         return _Scenes(self)
 
-    def environment(self) -> Any:
-        return self._make(single_taxi_v0, multi_taxi_v0, self.task.variants[0].keywords())
+    def environment(self, render_mode: str | None = None) -> Any:
+        return task_env(self, render_mode)
+
+    def observer(self) -> Callable[..., Any]:
+        return taxi_observer(self.tables(CPU))
 
     def peer(self) -> Peer:
         def one_real_env(num_envs: int) -> Workload:
