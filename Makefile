@@ -1,17 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PACKAGE := .venv/.package-installed
+EXTRAS := .venv/.installed
 .PHONY: setup demo test lint gpu-check
 
-setup: $(INSTALLED)
+setup: $(EXTRAS)
 
-$(INSTALLED): setup.cfg constraints.txt
+$(PACKAGE): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[box2d,minari,tensorboard,dev]"
+	$(INSTALL) .
+	touch $@
+
+$(EXTRAS): $(PACKAGE)
+	$(INSTALL) ".[minari,tensorboard,dev]"
 	touch $@
 
 # With --resume a first call trains, an interrupted one carries on, and a later one only prints the table.
-demo: setup
+demo: $(PACKAGE)
 	$(BIN)/python scripts/bc.py --dagger --resume
 	$(BIN)/python scripts/ppo_finetune.py --resume
 	$(BIN)/python scripts/evaluate.py

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 
 from taxi_il.errors import unknown
+from taxi_il.invocation import command_line
 
 COMMANDS = {
     "bc": "teach a network to imitate an expert, by behaviour cloning or DAgger",
@@ -25,4 +26,4 @@ def main(words: list[str] | None = None) -> None:
     name = typed.replace("_", "-")
     if name not in COMMANDS:
         sys.exit(f"error: {unknown('command', typed, COMMANDS)}")
-    import_module(f"{__package__}.{name.replace('-', '_')}").main(words, prog=f"taxi-il {name}")
+    import_module(f"{__package__}.{name.replace('-', '_')}").main(words, prog=command_line(name))

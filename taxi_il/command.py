@@ -4,7 +4,6 @@ import argparse
 import logging
 import os
 import re
-import shlex
 import sys
 import warnings
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from taxi_il.errors import InputError, Interrupted, explain
+from taxi_il.invocation import program_of, resume_command
 from taxi_il.validation import Checked, WhenBare
 
 Config = TypeVar("Config", bound=Checked)
@@ -24,8 +24,9 @@ Config = TypeVar("Config", bound=Checked)
 def run_command(
     kind: type[Config], action: Callable[[Config], object], words: list[str] | None = None, prog: str | None = None
 ) -> None:
-    """`words` are the command's arguments, by default this process's."""
+    """`words` are the command's arguments, by default this process's. `prog` is how messages spell the command."""
     words = sys.argv[1:] if words is None else words
+    prog = prog or program_of(action.__module__)
     if "OMP_WAIT_POLICY" not in os.environ:
         # Read when torch loads. By default its idle threads spin for so long that one other busy process on two cores
         # slows training fortyfold.
@@ -46,7 +47,7 @@ def run_command(
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except KeyboardInterrupt as interruption:
         if isinstance(interruption, Interrupted) and os.environ.get("RANK", "0") == "0":
-            print(f"{interruption}. To continue:\n  {_resume_command(words, prog)}", file=sys.stderr)
+            print(f"{interruption}. To continue:\n  {resume_command(prog, words)}", file=sys.stderr)
         sys.exit(130)
 
 
@@ -104,15 +105,3 @@ def _argument_options(field: FieldInfo) -> dict[str, Any]:
 def _hyphenated(word: str) -> str:
     flag, equals, value = word.partition("=")
     return flag.replace("_", "-") + equals + value if flag.startswith("--") else word
-
-
-def _resume_command(words: list[str], prog: str | None) -> str:
-    processes = os.environ.get("WORLD_SIZE")
-    if processes != os.environ.get("LOCAL_WORLD_SIZE"):
-        return "on each machine, repeat its command with --resume, and without --overwrite"
-    if processes:
-        launcher = ["torchrun", "--nproc-per-node", processes, *(["--no-python"] if prog else [])]
-    else:
-        launcher = [] if prog else [sys.orig_argv[0]]
-    kept = [word for word in words if word not in ("--overwrite", "--resume")]
-    return shlex.join([*launcher, *(prog.split() if prog else sys.argv[:1]), *kept, "--resume"])
