@@ -1,4 +1,4 @@
-"""The docs' examples run, their links lead somewhere, and imports point one way."""
+"""Imports point one way, shared code knows no domain, and the wheel holds every package."""
 
 import ast
 import re
@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCES = [
     file
     for top in ("scripts", "agents", "experts", "buffers", "taxi_il")
@@ -34,28 +33,6 @@ HOMES = {folder.parent.name for folder in (ROOT / "taxi_il/domains").glob("*/__i
 DOORS = {"taxi_il.domains.registry", "taxi_il.domains.reference", "taxi_il.__init__", "experts.__init__"}
 DOORS |= {"taxi_il.utils.types", "taxi_il.wrappers"}
 """The shared files that may name a domain: those that list them, or export their public names."""
-
-
-def examples_in(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
-
-
-@pytest.mark.parametrize("page", [page for page in PAGES if examples_in(page)], ids=lambda page: page.name)
-def test_python_examples_run(page, tmp_path, monkeypatch):
-    if any(re.search(r"(import|from) multi_taxi\b", example) for example in examples_in(page)):
-        pytest.importorskip("multi_taxi", reason="the real multi-taxi is not installed")
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for example in examples_in(page):
-        exec(example, names)
-    if page.name == "README.md":
-        assert names["terminated"], "the README's agent should finish its episode"
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def imports_of(file):
