@@ -3,10 +3,11 @@
 import random
 
 import numpy as np
-import pyspiel
 import pytest
 
 from taxi_il import hanabi_v0
+
+pyspiel = pytest.importorskip("pyspiel", reason="the package open-spiel is not installed")
 
 GAMES = [
     {},
