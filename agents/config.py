@@ -10,6 +10,7 @@ from taxi_il.training.config import Count, Fraction, Natural, NonNegative, Posit
 
 _OFFERED_AS = {"features": "features", "expert": "experts", "backend": "backends"}
 _IN_EVERY_IMITATION_RUN = {"task_definition", "dagger", "expert", "beta_decay", "updates_per_iteration"}
+_IN_EVERY_PPO_RUN = {"task_definition", "n_epochs", "gamma", "gae_lambda", "clip_range", "shuffle_run_length"}
 
 
 class _TrainerConfig(TrainingConfig):
@@ -112,6 +113,12 @@ class PpoConfig(_TrainerConfig):
     """Shuffle a rollout in runs of this many consecutive steps, for a network that does their shared work once."""
     choice_threshold: Fraction = 0.0
     """Learn only from steps at which the policy strays from its best actions with at least this chance. 0: from all."""
+
+    @classmethod
+    def read_params(cls, path: Path) -> dict[str, Any]:
+        """A run's own file without `choice_threshold` is of one that learned from all steps, whatever is tuned now."""
+        settings = super().read_params(path)
+        return {"choice_threshold": 0.0} | settings if settings.keys() >= _IN_EVERY_PPO_RUN else settings
 
 
 class FinetuneConfig(PpoConfig):

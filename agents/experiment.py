@@ -9,6 +9,7 @@ from agents.agent import read_policy
 from agents.config import FinetuneConfig, ImitationConfig
 from agents.dataset_settings import settle_on_dataset
 from agents.idle_settings import Run, chosen_settings, warn_of_idle_settings
+from agents.model import Architecture
 from agents.stored_settings import DOMAIN_SETTINGS, TASK_SETTINGS, Config, changed_keys, settings_of_run, with_one_task
 from taxi_il.domain import Domain
 from taxi_il.domains.reference import DomainRef, EnvFactory
@@ -18,6 +19,9 @@ from taxi_il.training.config import TrainingConfig, read_params_file
 from taxi_il.training.locations import BEST, PARAMS, find_policy, runs_folder, seed_run, seed_runs
 from taxi_il.training.replacement import other_runs, own_runs
 from taxi_il.training.run_folder import check_is_free, has_checkpoint, stored_params
+
+_LIMITS = {"width": 4096, "depth": 16, "eval_episodes": 1_000_000}
+"""For a new run. They are no part of the config's types, since a stored run may be past them."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,8 @@ def _plan(draft: _Draft, seed: int | None) -> Experiment:
     if config.resume and not params and (runs := seed_runs(out)):
         numbers = " ".join(run.name.removeprefix("seed") for run in runs)
         raise InputError(f"{out} holds a run for each seed; continue them with --resume --seeds {numbers}")
+    if not params:
+        _check_limits(config)
     if params:
         draft = _resumed(draft, params)
     elif isinstance(config, FinetuneConfig):
@@ -128,6 +134,13 @@ def _plan(draft: _Draft, seed: int | None) -> Experiment:
     config = _completed(draft, domain)
     check_is_free(out, config)
     return Experiment(config, domain, out)
+
+
+def _check_limits(config: TrainingConfig) -> None:
+    for name, limit in _LIMITS.items():
+        is_inherited = isinstance(config, FinetuneConfig) and name in Architecture.model_fields
+        if getattr(config, name) > limit and not is_inherited:
+            raise InputError(f"{name}: should be less than or equal to {limit}, not {getattr(config, name)}")
 
 
 def _warn_of_hidden_seeds(experiment: Experiment) -> None:

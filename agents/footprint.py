@@ -7,9 +7,9 @@ from torch import Tensor
 
 from agents.agent import Agent
 from agents.config import ImitationConfig
+from agents.samples import labels_in_a_step
 from taxi_il.domain import Domain
 from taxi_il.envs.worker_batch import MAX_HOST_ENVS
-from agents.samples import labels_in_a_step
 from taxi_il.hardware import CPU, check_memory
 from taxi_il.preprocessors import feature_bytes
 from taxi_il.training.cluster import Cluster

@@ -102,6 +102,8 @@ RULES = (
         "is cut to the rollout's {run.config.horizon} steps; raise horizon",
     ),
     Rule("shuffle_run_length", lambda run: run.config.memory, "does nothing with memory; see sequence_length"),
+    Rule("choice_threshold", lambda run: run.config.memory, "does nothing with memory, which needs every step"),
+    Rule("choice_threshold", lambda run: run.domain.codec.action_space.continuous, "is for Discrete actions alone"),
     Rule(
         "batch_size",
         lambda run: hasattr(run.config, "n_epochs") and run.config.batch_size > run.rollout_size,

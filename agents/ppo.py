@@ -11,7 +11,6 @@ from agents.advantages import AdvantageEstimator
 from agents.agent import Agent
 from agents.choices import Choices
 from agents.config import FinetuneConfig, PpoConfig
-from agents.distributions import Categorical
 from agents.learner import RolloutLearner, torch_compiled
 from agents.optimizer import Optimizer, descend
 from agents.weak_binding import weakly
@@ -42,7 +41,8 @@ class PpoLearner(RolloutLearner):
         ]
         self.estimate = AdvantageEstimator(agent, self.rollout, config, cluster)
         self.advantages, self.values, self.returns = (torch.zeros_like(self.rollout.rewards) for _ in range(3))
-        self._choices = Choices(self.rollout, config.choice_threshold, cluster) if config.choice_threshold and not config.memory else None
+        skips_steps = config.choice_threshold and not (config.memory or agent.codec.action_space.continuous)
+        self._choices = Choices(self.rollout, config.choice_threshold, cluster) if skips_steps else None
         self._sample = torch_compiled(self._sample_actions, config.compile)
         self._losses = torch_compiled(self.losses, config.compile)
         self._update_critic = graphed(partial(weakly(self._update), trains_policy=False), self.graphs_updates)
@@ -52,7 +52,7 @@ class PpoLearner(RolloutLearner):
         rollout = self.rollout
         distribution, actions, rollout.log_probs[time], memory = self._sample(features, masks, rollout.history_at(time))
         rollout.record_memory(time, memory)
-        if self._choices and isinstance(distribution, Categorical):
+        if self._choices:
             self._choices.record(time, distribution, rollout.alive[time])
         return actions
 

@@ -11,7 +11,7 @@ from taxi_il.validation import Checked
 
 
 class RecordConfig(Checked):
-    """Save an expert's episodes as a Minari dataset, which `bc.py --demonstrations` clones."""
+    """Save an expert's episodes as a Minari dataset, which the bc command clones with --demonstrations."""
 
     out: Path
     """The dataset's folder."""

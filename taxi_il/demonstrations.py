@@ -34,7 +34,7 @@ class Demonstrations:
     folder: Path | None = None
     """Of a Minari dataset's files."""
     domain: Domain | None = None
-    """Known, like the expert, if record.py wrote the dataset."""
+    """Known, like the expert, if the record command wrote the dataset."""
     expert: str | None = None
     recorded_env: RecordedEnv | None = None
 

@@ -2,7 +2,6 @@
 
 import math
 import random
-import warnings
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
@@ -48,7 +47,7 @@ class HostBatch:
             raise InputError("make_env returned the same environment twice; it should make a new one at each call")
         self._seeds, self._codec, self._restarts = seeds, codec, restarts
         self._codecs = [codec.named_by(env) for env in self.envs]
-        self._resets = self._steps = 0
+        self._resets = 0
         self._restart_seeds: list[random.Random] = []
         self.step_limit = max(STEP_LIMIT, *map(_declared_limit, self.envs))
         self.latest = codec.empty_step(self.num_envs, CPU)
@@ -72,7 +71,7 @@ class HostBatch:
         # A reset that calls `np.random.seed(seed)` would take None to mean a seed from the system.
         self._restart_seeds = [random.Random(seed) for seed in seeds] if self._generators.are_used else []
         self.arrays.ended[:] = False
-        self._resets, self._steps = self._resets + 1, 0
+        self._resets += 1
         self._check_observations(self.arrays.obs, self._is_read)
         return self.latest.obs
 
@@ -92,14 +91,6 @@ class HostBatch:
                         self._reset(index, self._restart_seeds[index].getrandbits(31) if self._restart_seeds else None)
         check_rewards(out.reward)
         self._check_observations(out.obs, self._is_read)
-        self._steps += 1
-        is_evaluation = not self._restarts and None not in self._seeds  # `eval_agent` has a limit of its own
-        if is_evaluation and self._steps == self.step_limit and not out.ended.all():
-            warnings.warn(
-                f"an episode was cut after {self.step_limit:,} steps, and its return counts only those; to set the "
-                "limit yourself, register the environment with max_episode_steps, or wrap it in a TimeLimit",
-                stacklevel=1,
-            )
         return self.latest
 
     def state_dict(self) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from taxi_il.hardware import CPU
 from taxi_il.policy import Policy
 
 MAX_EPISODE_STEPS = 10_000
-"""Where evaluation cuts an episode of an environment that has no limit of its own."""
+"""Where evaluation cuts an episode of a simulated task that has no limit. Outside environments name their own cut."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ same source compiles for both.
 """
 
 import hashlib
+import pickle
 import types
 import warnings
 from collections.abc import Callable
@@ -118,7 +119,7 @@ class Kernel:
             return loop
         # Compiling for the types here spares each later call the dispatcher's look at them.
         signature = numba.int64, numba.int64, numba.typeof(host_arrays(arguments))
-        return _cached(numba.njit, loop, _nrt=False, nogil=True, error_model="numpy").compile(signature)
+        return _load_or_compile(_cached(numba.njit, loop, _nrt=False, nogil=True, error_model="numpy"), signature)
 
 
 def split_constant(arguments: tuple[Any, ...]) -> tuple[tuple[np.ndarray, ...], tuple[Any, ...]]:
@@ -161,6 +162,17 @@ def _cached(jit: Callable[..., Any], function: Callable[..., None], **options: A
     with suppress(RuntimeError):
         return jit(function, cache=True, **options)
     return jit(function, **options)
+
+
+def _load_or_compile(dispatcher: Any, signature: tuple[Any, ...]) -> Any:
+    # A full disk fails only the write to the cache, after which the kernel is there to be asked for again.
+    with suppress(OSError):
+        try:
+            dispatcher.compile(signature)
+        except (EOFError, pickle.UnpicklingError):  # a cache file was emptied or cut short
+            dispatcher.recompile()  # which forgets the cache
+            dispatcher.compile(signature)
+    return dispatcher.compile(signature)
 
 
 def _convert(value: Any, convert: Callable[[Any], Any], scalars: Callable[[Any], Any] = lambda value: value) -> Any:

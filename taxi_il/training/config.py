@@ -83,10 +83,10 @@ class TrainingConfig(Checked):
     """Lower the learning rate linearly to zero."""
     clip_grad_norm: NonNegative = 0.5
     """The largest gradient norm, for actor and critic each. 0 turns clipping off."""
-    width: int = Field(default=64, ge=1, le=4096)
-    """Units in a hidden layer."""
-    depth: int = Field(default=2, ge=1, le=16)
-    """Hidden layers, or rounds of message passing."""
+    width: Count = 64
+    """Units in a hidden layer, at most 4,096."""
+    depth: Count = 2
+    """Hidden layers, or rounds of message passing, at most 16."""
     memory: Natural = Field(default=0, le=4096)
     """Units in a recurrent core, a GRU, with which the network remembers its episode. 0 gives it none."""
     sequence_length: Count = 16
@@ -98,7 +98,7 @@ class TrainingConfig(Checked):
 
     eval_every: Count = 100_000
     """Environment steps between evaluations, each followed by a checkpoint."""
-    eval_episodes: int = Field(default=16, ge=1, le=1_000_000)
+    eval_episodes: Count = 16
     """Validation episodes, which choose the best checkpoint."""
     tensorboard: bool = False
     """Also log the metrics for TensorBoard, in the run's folder."""

@@ -46,6 +46,8 @@ def warned_of(tmp_path, recwarn):
         (PpoConfig, {"sequence_length": 16}, {}, {"memory": 4}),
         (PpoConfig, {"sequence_length": 16}, {"memory": 4, "horizon": 8}, {"task": "search3"}),
         (PpoConfig, {"shuffle_run_length": 4}, {"memory": 4}, {}),
+        (PpoConfig, {"choice_threshold": 0.1}, {"memory": 4}, {}),
+        (PpoConfig, {"choice_threshold": 0.1}, {"env_id": "Pendulum-v1"}, OUTSIDE),
         (PpoConfig, {"batch_size": 100}, {"num_envs": 2}, {}),
         (PpoConfig, {"critic_warmup": 4}, {"n_timesteps": 1}, {}),
         (PpoConfig, {"target_kl": 0.1}, {}, {"n_epochs": 2}),

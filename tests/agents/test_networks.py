@@ -5,12 +5,16 @@ import torch
 
 from agents.agent import Agent
 from agents.model import Architecture
+from agents.optimizer import Optimizer, descend
+from agents.reuse import in_rollout
 from agents.taxi.tuned import task_defaults
+from experts import BfsAgent
 from taxi_il.domains.registry import domain_of
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.evaluation.episodes import evaluate
 from taxi_il.hardware import CPU
+from taxi_il.training.cluster import Cluster
 
 
 def scrambled_agent(task, features):
@@ -71,3 +75,30 @@ def test_a_large_task_gets_smaller_batches():
     )
     assert large["num_envs"] * 16 <= small["num_envs"]
     assert large["batch_size"] * 16 <= small["batch_size"]
+
+
+@pytest.mark.parametrize("task", ["pickup3", "deliver3"])
+def test_one_observation_gets_the_logits_that_it_has_in_a_batch(task):
+    agent = scrambled_agent(task, "symbolic")
+    batch, expert = agent.domain.training_batch(4, CPU, seed=0), BfsAgent(agent.domain)
+    obs = batch.reset()
+    features = torch.cat([agent.preprocess(batch.step(expert.act(obs)).obs) for _ in range(40)])[:, 0]
+    for _ in range(2):
+        with torch.no_grad():
+            alone = torch.cat([agent.model.actor(one[None]) for one in features])
+            torch.testing.assert_close(alone, agent.model.actor(features), atol=2e-3, rtol=1e-4)
+        # An optimiser moves the weights to other memory, and then changes them there.
+        optimizer = Optimizer(agent.model.policy_parameters(), 0.1, 0, Cluster())
+        descend(agent.model.actor(features).sum(), [optimizer])
+
+
+def test_sharing_work_within_a_rollout_changes_no_output():
+    agent = scrambled_agent("deliver5", "routes")
+    batch = agent.domain.training_batch(8, CPU, seed=0)
+    obs = batch.reset()
+    steps = [agent.preprocess(batch.step(agent.act(obs)).obs)[:, 0] for _ in range(40)]
+    with torch.no_grad():
+        plain = [agent.model.actor(features) for features in steps]
+        with in_rollout(agent.model):
+            shared = [agent.model.actor(features) for features in steps]
+    torch.testing.assert_close(shared, plain, atol=1e-3, rtol=1e-4)

@@ -1,5 +1,6 @@
 import io
 import zipfile
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -240,3 +241,10 @@ def test_memory_needs_the_episodes_and_then_recalls_their_cues(tmp_path):
         cloned(tmp_path, arrays, Flash, memory=8)
     run = cloned(tmp_path, arrays | {"dones": np.arange(60) % 3 == 2}, Flash, memory=8, eval_episodes=16)
     assert read_metrics(run)[-1]["eval_return"] == 1
+
+
+def test_several_discrete_choices_are_cloned(tmp_path):
+    cues, answers = np.arange(40) % 2, np.array([[2, 0], [1, 3]])
+    make_env = partial(Quiz, spaces.Discrete(2), spaces.MultiDiscrete([3, 4]))
+    agent = load_agent(cloned(tmp_path, {"observations": cues, "actions": answers[cues]}, make_env))
+    assert [agent(cue).tolist() for cue in (0, 1)] == answers.tolist()

@@ -79,11 +79,11 @@ def test_the_normaliser_is_saved_and_frozen_in_play(tmp_path):
 @pytest.mark.parametrize(("shape", "dtype"), [((2,), np.float32), ((2, 2), np.float64), ((), np.float32)])
 def test_the_environment_gets_the_clipped_action_and_the_rollout_the_raw_one(tmp_path, shape, dtype):
     box = spaces.Box(0.08, 0.1, shape, dtype)
-    learner = learner_for(ppo(tmp_path), partial(Quiz, actions=box))
+    learner = learner_for(ppo(tmp_path, horizon=60), partial(Quiz, actions=box))
     learner.iterate(0, 1)
     stored = learner.rollout.actions[:, 0, 0].numpy()
     assert np.abs(stored - 0.09).max() > 0.01
-    np.testing.assert_allclose(np.reshape(learner.env.envs[0].received, (6, -1)), stored.clip(0.08, 0.1), rtol=1e-6)
+    np.testing.assert_allclose(np.reshape(learner.env.envs[0].received, (60, -1)), stored.clip(0.08, 0.1), rtol=1e-6)
 
 
 @pytest.mark.parametrize("litter", [1e6, math.nan])

@@ -207,6 +207,7 @@ _PPO = {
     "critic_warmup": 0,
     "logit_temperature": 1.0,
     "shuffle_run_length": 1,
+    "choice_threshold": 0.0,
 }
 _IMITATION = {"expert": "bfs", "beta_decay": 0.5, "buffer_capacity": 1000, "updates_per_iteration": 1}
 

@@ -27,6 +27,25 @@ out = torch.zeros(2, dtype=torch.int64)
 Kernel(fill)(torch.device("cpu"), 2, out)
 print(out.tolist())
 """
+DAMAGE = """
+import os, pathlib, resource, shutil, signal
+
+def run():
+    Kernel(fill)(torch.device("cpu"), 2, out.zero_())
+    return out.tolist()
+
+cache = pathlib.Path(os.environ["NUMBA_CACHE_DIR"])
+for pattern in ("*.nbc", "*.nbi"):
+    for share in (0, 0.5):
+        (file,) = cache.rglob(pattern)
+        size = file.stat().st_size
+        os.truncate(file, int(share * size))
+        print(run(), "whole" if file.stat().st_size > 0.9 * size else "damaged")
+shutil.rmtree(cache)
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+print(run())
+"""
 HELPER = """
 from taxi_il.sim.kernels import compiled
 AMOUNT = {constant}
@@ -53,6 +72,14 @@ def test_a_cached_kernel_follows_an_edit_to_a_helper_in_another_file(tmp_path):
     assert run(constant=2, factor=1) == "[2, 2]"
     assert list((tmp_path / "cache").rglob("fill_*.nbc")) + list((tmp_path / "cache").rglob("*.fill_*.nbc"))
     assert run(constant=2, factor=3) == "[6, 6]"
+
+
+def test_a_damaged_cache_is_compiled_again_and_a_full_disk_only_goes_uncached(tmp_path):
+    (tmp_path / "helper.py").write_text(HELPER.format(constant=2, factor=1))
+    (tmp_path / "program.py").write_text(PROGRAM + DAMAGE)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    printed = subprocess.check_output([sys.executable, tmp_path / "program.py"], env=environment, text=True)
+    assert printed.splitlines() == ["[2, 2]"] + ["[2, 2] whole"] * 4 + ["[2, 2]"]
 
 
 def test_the_cache_key_covers_constants(monkeypatch):

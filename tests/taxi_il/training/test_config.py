@@ -4,8 +4,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agents import FinetuneConfig, PpoConfig
+from agents import FinetuneConfig, PpoConfig, load_agent, train
+from agents.experiment import _LIMITS, plan_experiments
 from taxi_il.errors import InputError
+from taxi_il.training.run_folder import read_metrics
+from tests.support.toy_envs import finetune, ppo
 
 
 def test_numpy_scalars_and_paths_survive_params_json(tmp_path):
@@ -36,14 +39,26 @@ def test_a_bad_params_file_gets_a_message_that_names_it_and_the_fault(tmp_path, 
         PpoConfig.read_params(path)
 
 
+def planned(**settings):
+    return plan_experiments(PpoConfig(env_id="CartPole-v1", **settings))[0].config
+
+
 @pytest.mark.parametrize(
     ("name", "cap"),
     [("width", 4096), ("depth", 16), ("memory", 4096), ("workers", 256), ("threads", 1024), ("eval_episodes", 10**6)],
 )
 def test_a_cap_holds_for_a_setting_and_for_a_file(tmp_path, name, cap):
-    assert getattr(PpoConfig(**{name: cap}), name) == cap
+    assert getattr(planned(**{name: cap}, out=tmp_path / "run"), name) == cap
     with pytest.raises(ValueError, match=f"less than or equal to {cap}"):
-        PpoConfig(**{name: cap + 1})
+        planned(**{name: cap + 1}, out=tmp_path / "run")
     (tmp_path / "params.json").write_text(json.dumps({name: cap + 1}))
     with pytest.raises(InputError, match=f"{name}: should be less than or equal to {cap}"):
-        PpoConfig.read_params(tmp_path / "params.json")
+        planned(config=tmp_path / "params.json", out=tmp_path / "run")
+
+
+def test_a_stored_run_past_a_cap_resumes_and_is_fine_tuned(tmp_path, monkeypatch):
+    with monkeypatch.context() as without_cap:
+        without_cap.setitem(_LIMITS, "depth", 99)
+        run = train(ppo(tmp_path / "deep", env_id="CartPole-v1", depth=17, width=2))
+    assert read_metrics(train(PpoConfig(out=run, resume=True, n_timesteps=36)))[-1]["steps"] == 36
+    assert load_agent(train(finetune(tmp_path / "tuned", run))).architecture.depth == 17

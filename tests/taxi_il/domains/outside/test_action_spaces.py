@@ -101,7 +101,9 @@ def test_a_box_too_narrow_for_float32_is_named():
 def test_the_answer_is_learned_and_played_after_loading(tmp_path, space, answers, trainer):
     make_env, sizes = quiz(space, answers), {"horizon": 30, "batch_size": 60, "anneal_learning_rate": True}
     if trainer == "ppo":
-        config = ppo(tmp_path, n_timesteps=1200, n_epochs=3, gamma=0.0, normalize_advantages=True, **sizes)
+        # Long enough for the Gaussian to narrow: while it is wide, clipping favours a mean nearer to the bound.
+        steps = {"n_timesteps": 4800 if isinstance(space, spaces.Box) else 1200, "learning_rate": 0.02}
+        config = ppo(tmp_path, n_epochs=3, gamma=0.0, normalize_advantages=True, **sizes | steps)
         agent = load_agent(train(config, make_env=make_env))
     else:
         config = imitation(tmp_path, n_timesteps=120, dagger=True, updates_per_iteration=30, **sizes)

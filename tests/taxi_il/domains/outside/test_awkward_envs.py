@@ -147,13 +147,14 @@ def test_an_episode_runs_to_the_environments_own_limit():
     assert random_returns(partial(Counter, [1] * 15_000, truncates=True)) == [15_000]
 
 
-def test_a_cut_is_reported_and_a_declared_limit_avoids_it(monkeypatch, recwarn):
+def test_a_cut_is_reported_and_a_declared_limit_avoids_it(tmp_path, monkeypatch, recwarn):
     monkeypatch.setattr(host_batch, "STEP_LIMIT", 20)
     assert random_returns(lambda: TimeLimit(Counter([1] * 99), 30)) == [30]
     assert random_returns(partial(Counter, [1] * 20)) == [20]
     assert not recwarn
-    with pytest.warns(UserWarning, match="cut after 20 steps.*TimeLimit"):
-        assert random_returns(partial(Counter, [1] * 99)) == [20]
+    with pytest.warns(UserWarning, match="validation cuts episodes of .* after 20 steps"):
+        run = train(ppo(tmp_path), make_env=partial(Counter, [1] * 99))
+    assert read_metrics(run)[0]["eval_return"] == 20
 
 
 def bounded(**keywords):
