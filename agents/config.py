@@ -9,8 +9,8 @@ from taxi_il.errors import not_among
 from taxi_il.training.config import Count, Fraction, Natural, NonNegative, Positive, TrainingConfig
 
 _OFFERED_AS = {"features": "features", "expert": "experts", "backend": "backends"}
-_IN_EVERY_IMITATION_RUN = {"task_definition", "dagger", "expert", "beta_decay", "updates_per_iteration"}
-_IN_EVERY_PPO_RUN = {"task_definition", "n_epochs", "gamma", "gae_lambda", "clip_range", "shuffle_run_length"}
+_IN_EVERY_RUNS_FILE = {"task_definition", "n_timesteps", "num_envs", "learning_rate", "eval_every", "tensorboard"}
+_NOT_IN_EVERY_RUNS_FILE = ("optimizer", "regret_coef", "choice_threshold")
 
 
 class _TrainerConfig(TrainingConfig):
@@ -26,6 +26,13 @@ class _TrainerConfig(TrainingConfig):
                 if value not in (known := dict.fromkeys(name for offer in offers for name in offer)):
                     raise not_among(setting, value, known)
         return self
+
+    @classmethod
+    def read_params(cls, path: Path) -> dict[str, Any]:
+        """Where a run's own file lacks a setting, the run had that setting's plain default, whatever is tuned now."""
+        settings = super().read_params(path)
+        plain = {name: field.default for name, field in cls.model_fields.items() if name in _NOT_IN_EVERY_RUNS_FILE}
+        return plain | settings if settings.keys() >= _IN_EVERY_RUNS_FILE else settings
 
 
 class ImitationConfig(_TrainerConfig):
@@ -64,12 +71,6 @@ class ImitationConfig(_TrainerConfig):
         if self.regret_coef and self.memory:
             raise ValueError("regret_coef is for a network without memory; set one of the two to 0")
         return self
-
-    @classmethod
-    def read_params(cls, path: Path) -> dict[str, Any]:
-        """A run's own file without `regret_coef` is of a run that learned no regrets, whatever is tuned now."""
-        settings = super().read_params(path)
-        return {"regret_coef": 0.0} | settings if settings.keys() >= _IN_EVERY_IMITATION_RUN else settings
 
 
 class PpoConfig(_TrainerConfig):
@@ -113,12 +114,6 @@ class PpoConfig(_TrainerConfig):
     """Shuffle a rollout in runs of this many consecutive steps, for a network that does their shared work once."""
     choice_threshold: Fraction = 0.0
     """Learn only from steps at which the policy strays from its best actions with at least this chance. 0: from all."""
-
-    @classmethod
-    def read_params(cls, path: Path) -> dict[str, Any]:
-        """A run's own file without `choice_threshold` is of one that learned from all steps, whatever is tuned now."""
-        settings = super().read_params(path)
-        return {"choice_threshold": 0.0} | settings if settings.keys() >= _IN_EVERY_PPO_RUN else settings
 
 
 class FinetuneConfig(PpoConfig):

@@ -13,7 +13,7 @@ from agents.dataset_samples import DatasetSamples
 from agents.distributions import Categorical
 from agents.learner import RolloutLearner, torch_compiled
 from agents.model import Architecture
-from agents.optimizer import Optimizer, descend
+from agents.optimizer import descend, optimizer_for
 from agents.samples import labels_in_a_step, samples_of, sequences_of
 from agents.weak_binding import weakly
 from buffers.memories import History
@@ -54,8 +54,7 @@ class Cloning:
     def __init__(
         self,
         agent: Agent,
-        learning_rate: float,
-        clip_grad_norm: float,
+        config: ImitationConfig,
         cluster: Cluster,
         compiles: bool = False,
         graphs: bool = False,
@@ -63,7 +62,7 @@ class Cloning:
     ) -> None:
         self._model, self._cluster, self._regret_coef = agent.model, cluster, regret_coef
         self._least_log_prob = getattr(agent.model.actor, "least_log_prob", -torch.inf)
-        self.optimizer = Optimizer(agent.model.policy_parameters(), learning_rate, clip_grad_norm, cluster)
+        self.optimizer = optimizer_for(agent.model.policy_parameters(), agent.model, config, cluster)
         loss = self._sequence_loss if agent.architecture.memory else self._regret_loss if regret_coef else self._loss
         self._compiled_loss = torch_compiled(loss, compiles)
         self.step = graphed(weakly(self._step), graphs)
@@ -118,7 +117,8 @@ class BCAgent(Agent):
         super().__init__(domain, architecture, resolve_device(device), network)
         if self.shield:
             raise InputError(f"{features} features are learned for all agents at once, so train them with train()")
-        self._cloning = Cloning(self, learning_rate, clip_grad_norm=1.0, cluster=Cluster())
+        settings = ImitationConfig.model_construct(learning_rate=learning_rate, clip_grad_norm=1.0)
+        self._cloning = Cloning(self, settings, Cluster())
 
     def learner_step(self, batch_obs: Any, expert_actions: Any) -> float:
         """One gradient step on observations from `map_preprocess` and the expert's actions. Returns the loss."""
@@ -174,15 +174,7 @@ class ImitationLearner(RolloutLearner):
         super().__init__(agent, env, config, cluster, plans_on_host=not stays_on_device)
         self._expert, self._config = expert, config
         regret_coef = config.regret_coef if config.regret_coef and self._can_learn_regrets() else 0.0
-        self.cloning = Cloning(
-            agent,
-            config.learning_rate,
-            config.clip_grad_norm,
-            cluster,
-            config.compile,
-            self.graphs_updates,
-            regret_coef,
-        )
+        self.cloning = Cloning(agent, config, cluster, config.compile, self.graphs_updates, regret_coef)
         self.optimizers = [self.cloning.optimizer]
         batch_size = cluster.share(config.batch_size, "batch_size")
         memories, capacity = self.rollout.memories, config.buffer_capacity // cluster.size

@@ -16,7 +16,7 @@ class OfflineLearner:
     def __init__(self, agent: Agent, config: ImitationConfig, cluster: Cluster) -> None:
         self.agent, self.model = agent, agent.model
         self._config = config
-        self._cloning = Cloning(agent, config.learning_rate, config.clip_grad_norm, cluster)
+        self._cloning = Cloning(agent, config, cluster)
         self._dataset = DatasetSamples(agent, config, cluster)
         self.buffer = self._dataset.buffer
         check_training_fits(agent, self._dataset.some_obs, config, cluster)

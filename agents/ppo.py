@@ -12,7 +12,7 @@ from agents.agent import Agent
 from agents.choices import Choices
 from agents.config import FinetuneConfig, PpoConfig
 from agents.learner import RolloutLearner, torch_compiled
-from agents.optimizer import Optimizer, descend
+from agents.optimizer import descend, optimizer_for
 from agents.weak_binding import weakly
 from buffers.memories import History
 from taxi_il.batch import BatchEnv
@@ -36,7 +36,7 @@ class PpoLearner(RolloutLearner):
         self._kl_anchor = config.kl_anchor if isinstance(config, FinetuneConfig) else 0.0
         self._anchor = copy.deepcopy(self.model).requires_grad_(False) if self._kl_anchor else None
         self.optimizers = [
-            Optimizer(parameters, config.learning_rate, config.clip_grad_norm, cluster)
+            optimizer_for(parameters, self.model, config, cluster)
             for parameters in (self.model.critic_parameters(), self.model.policy_parameters())
         ]
         self.estimate = AdvantageEstimator(agent, self.rollout, config, cluster)

@@ -22,7 +22,7 @@ class RoutesRater(nn.Module):
 
     def __init__(self, layout: RoutesLayout, width: int, depth: int) -> None:
         super().__init__()
-        self.layout = layout
+        self.layout, self.first_link = layout, column.FIRST_ACTION + layout.num_actions
         self.embed = nn.Sequential(
             nn.Linear(column.FIRST_ACTION - column.PRESENT, width), nn.ReLU(), nn.Linear(width, width)
         )
@@ -34,21 +34,29 @@ class RoutesRater(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rows = features[:, : self.layout.num_stops]
-        first_link = column.FIRST_ACTION + self.layout.num_actions
-        stops = torch.cat([rows[..., column.MEAN_DISTANCE : column.FIRST_ACTION], rows[..., first_link:]], -1)
         # Between two services only the taxi moves, so neighbouring steps share all of this work.
-        order, summary = self.reuse(self._compare, stops)
+        order, summary = self.reuse(self._compare, self.graph_columns(rows))
         by_stop = rows.transpose(0, 1)[..., None]
         scores = order.transpose(0, 1) - by_stop[:, :, column.DISTANCE] + NEVER * (1 - by_stop[:, :, column.IS_OPEN])
         return scores, summary, by_stop[0, :, column.MEAN_DISTANCE].float()
 
-    def _compare(self, stops: Tensor) -> list[Tensor]:
-        """Lengths are measured in the map's mean distance, so that what is learned on one map holds on another."""
+    def graph_columns(self, rows: Tensor) -> Tensor:
+        return torch.cat([rows[..., column.MEAN_DISTANCE : column.FIRST_ACTION], rows[..., self.first_link :]], -1)
+
+    def split_columns(self, stops: Tensor) -> list[Tensor]:
+        """The map's mean distance, the flags, the lengths and the links, each [stops, samples, columns]."""
         sizes = [1, column.ONWARD_LEG - column.PRESENT, column.FIRST_ACTION - column.ONWARD_LEG]
         by_stop = stops.transpose(0, 1).contiguous().float()
-        scale, flags, lengths, links = by_stop.split([*sizes, NUM_LINKS * len(by_stop)], -1)
+        return list(by_stop.split([*sizes, NUM_LINKS * len(by_stop)], -1))
+
+    def pass_messages(self, scale: Tensor, flags: Tensor, lengths: Tensor, links: Tensor) -> tuple[Tensor, Tensor]:
+        """Lengths are measured in the map's mean distance, so that what is learned on one map holds on another."""
         links = (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)).permute(2, 0, 1, 3)
-        compared, summary = self.graph(self.embed(torch.cat([flags, lengths / scale], -1)), flags[..., :1], links)
+        return self.graph(self.embed(torch.cat([flags, lengths / scale], -1)), flags[..., :1], links)
+
+    def _compare(self, stops: Tensor) -> list[Tensor]:
+        scale, flags, lengths, links = self.split_columns(stops)
+        compared, summary = self.pass_messages(scale, flags, lengths, links)
         is_safe = flags[..., column.IS_SAFE - column.PRESENT, None]
         # A station is no end in itself, so the way there includes refuelling and driving on to a stop.
         detour = flags[..., column.IS_STATION - column.PRESENT, None] * (1 + lengths[..., :1])

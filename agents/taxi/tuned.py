@@ -111,6 +111,8 @@ _SMALLEST: Settings = {
 
 def tuned_settings(domain: TaxiDomain, config: TrainingConfig) -> Settings:
     features = config.features or default_features(domain.task)
+    if features == "fuel":
+        return tuned_settings(domain, config.changed(features="routes"))
     if features == "fleet":
         objective = {} if config.trainer == "bc" else _FEWEST_STEPS
         return _for_backend(fleet_defaults(config.trainer, domain.task) | objective, config.backend)

@@ -37,7 +37,7 @@ class KitchenPlanner(Expert):
     def __init__(self, kitchen: Overcooked, device: torch.device = CPU) -> None:
         if kitchen.num_players > MAX_PLANNED_COOKS:
             raise InputError(
-                f"the planner is for one or two cooks, and {kitchen.name} has {kitchen.num_players}; use PPO from scratch"
+                f"the planner is for one or two cooks, and {kitchen.name} has {kitchen.num_players}; train with PPO"
             )
         if problem := kitchen.why_unplayable():
             raise InputError(problem)

@@ -78,7 +78,9 @@ class TrainingConfig(Checked):
     batch_size: Count = 256
     """Samples per gradient step, over all processes."""
     learning_rate: Positive = 3e-4
-    """Adam's step size."""
+    """The optimiser's step size."""
+    optimizer: Literal["adam", "muon"] = "adam"
+    """With muon, the linear layers' weights take orthogonalised steps, and the rest still take Adam's."""
     anneal_learning_rate: bool = True
     """Lower the learning rate linearly to zero."""
     clip_grad_norm: NonNegative = 0.5

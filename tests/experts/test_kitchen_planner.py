@@ -73,7 +73,7 @@ def test_its_answer_depends_on_the_observation_alone():
 
 
 def test_three_cooks_are_refused_with_advice():
-    with pytest.raises(InputError, match=r"one or two cooks.*train with ppo"):
+    with pytest.raises(InputError, match=r"one or two cooks.*train with PPO"):
         PlannerAgent(overcooked_v0.parallel_env({"grid": ["XXPXX", "O123D", "XXSXX"]}))
 
 

@@ -218,7 +218,7 @@ class TaxiDomain(SimulatedDomain):
         return np.where(collided.any(1), Outcome.COLLISION, np.where(stranded.any(1), Outcome.OUT_OF_FUEL, 0))
 
     def layout(self, features: str) -> Mapping[str, Any]:
-        if features in ("routes", "fleet"):
+        if features in ("routes", "fuel", "fleet"):
             return {"kind of environment": self.kind}
         options = self.task.variants[0]
         layout = {

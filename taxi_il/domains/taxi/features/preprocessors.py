@@ -109,6 +109,13 @@ FEATURES = {
         instead_for_own_network="routes",
     ),
     "pixels": Features(Pixels, "agents.pixels:actor_and_critic"),
+    "fuel": Features(
+        _routes,
+        "agents.taxi.fuel:build",
+        note="fuel features hand the network shortest paths, and it rates a station by the best stop after it; "
+        "it learns the order of the stops, and what fuel is worth.",
+        instead_for_own_network="routes",
+    ),
 }
 CROPPED_FEATURES = ("grid", "pixels")
 """Those that show nothing beyond a `field_of_view`."""

@@ -61,7 +61,7 @@ FROM_HIGHER_TAXI = ThreatColumns(taken=7, within_reach=9, on_a_way=11, on_neares
 
 NUM_LINKS = 4
 NUM_NEXT_CELLS = NUM_MOVES + 1
-_MAX_STATIONS = 3
+MAX_STATIONS = 3
 _LONGEST = 1000
 """Lengths are cut here, which keeps a cell with no path from swamping the network."""
 
@@ -79,9 +79,7 @@ class RoutesLayout(NamedTuple):
             for taxi in options.taxis
         )
         may_swerve = any(options.num_taxis > 1 or options.is_stochastic for options in tables.variants)
-        return cls(
-            tables.num_passengers + min(stations, _MAX_STATIONS), NUM_NEXT_CELLS * may_swerve, tables.num_actions
-        )
+        return cls(tables.num_passengers + min(stations, MAX_STATIONS), NUM_NEXT_CELLS * may_swerve, tables.num_actions)
 
     @property
     def shape(self) -> tuple[int, int]:
