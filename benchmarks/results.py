@@ -45,12 +45,13 @@ SCRATCH: dict[str, dict[str, Any]] = {"pickup3": {"seeds": (0,)}}
 """Where PPO from scratch differs from the other methods."""
 PLAYS = {"general": ("pickup8", "deliver5")}
 """Where a policy is scored on other tasks than its own."""
+CLONES_THE_OPTIMUM = ("pickup3", "pickup8", "deliver3", "deliver3-symbolic", "deliver5", "fuel3", "windy3", "general")
 ACTION_NOISE = 0.05
 """For a second comparison on a task in which a memorised schedule would pass the first."""
 
 
 class ResultsConfig(Checked):
-    """Train BC, DAgger, DAgger + PPO and PPO from scratch, and compare them with the experts."""
+    """Train BC, DAgger, DAgger + PPO, PPO from scratch and a clone of the optimum, and compare them."""
 
     experiments: tuple[str, ...] = tuple(EXPERIMENTS)
     """Which to run."""
@@ -80,6 +81,8 @@ def train_methods(name: str, config: ResultsConfig) -> dict[str, Path]:
     budget = sum(json.loads(path.read_text())["n_timesteps"] for path in params)
     if config.scratch:
         runs["PPO from scratch"] = run(PpoConfig, "ppo", n_timesteps=budget, **SCRATCH.get(name, {}))
+    if name in CLONES_THE_OPTIMUM:
+        runs["DAgger from the optimum"] = run(ImitationConfig, "optimal", dagger=True, expert="optimal")
     return runs
 
 

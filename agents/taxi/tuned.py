@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from agents.config import ImitationConfig
 from agents.taxi.fleet_tuned import fleet_defaults
+from agents.taxi.one_taxi_tuned import has_tank, one_taxi_changes, suits_fuel_network
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.features.preprocessors import sees_the_fleet
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS, Task
@@ -17,6 +17,7 @@ _SYMBOLIC_TASKS = {"pickup3", "windy3"}
 _NETWORKS: dict[str, Settings] = {
     "symbolic": {"width": 64, "depth": 1},
     "routes": {"width": 48, "depth": 3},
+    "fuel": {"width": 32, "depth": 3},
     "grid": {"width": 128, "depth": 2},
     "flat": {"width": 256, "depth": 2},
     "pixels": {"width": 128, "depth": 3},
@@ -24,9 +25,12 @@ _NETWORKS: dict[str, Settings] = {
 _TAXI: Settings = {"eval_episodes": 2000, "clip_grad_norm": 1.0, "horizon": 32}
 
 _IMITATION: Settings = {"num_envs": 256, "batch_size": 256, "learning_rate": 3e-3, "buffer_capacity": 50_000}
+# An untrained `routes` network already plays much as bfs does, so cloning bfs for longer gains nothing.
+_BRIEF: Settings = {"n_timesteps": 16_000, "eval_episodes": 500}
 _IMITATION_BY_FEATURES: dict[str, Settings] = {
     "symbolic": {"n_timesteps": 700_000, "batch_size": 512, "learning_rate": 1e-2, "buffer_capacity": 100_000},
     "routes": {"n_timesteps": 80_000, "eval_every": 40_000},
+    "fuel": _BRIEF,
     "grid": {"n_timesteps": 1_500_000, "eval_every": 250_000},
     "flat": {"n_timesteps": 1_500_000, "eval_every": 250_000},
     # An image is about 100 kB, so few are kept, and few are handled at once.
@@ -38,16 +42,6 @@ _IMITATION_BY_FEATURES: dict[str, Settings] = {
         "buffer_capacity": 4096,
         "learning_rate": 2e-3,
     },
-}
-
-# Unlike bfs, the optimum has more to teach than an untrained `routes` network knows, so a longer run pays.
-_FROM_REGRETS: Settings = {
-    "regret_coef": 1.0,
-    "n_timesteps": 500_000,
-    "eval_every": 250_000,
-    "updates_per_iteration": 64,
-    "learning_rate": 5e-3,
-    "buffer_capacity": 100_000,
 }
 
 # Fresh steps cost less than a second pass over old ones, hence one epoch.
@@ -71,14 +65,19 @@ _PIXELS_PPO: Settings = {"num_envs": 64, "batch_size": 256, "n_timesteps": 300_0
 _PIXELS_FINETUNING: Settings = {"logit_temperature": 1.0, "learning_rate": 1e-4, "critic_warmup": 24}
 
 _NETWORK_BY_TASK: dict[str, Settings] = {
-    "pickup8": {"depth": 2},
-    "deliver3": {"depth": 2},
+    "pickup8": {"width": 32, "depth": 2},
+    "deliver3": {"width": 32, "depth": 2},
+    "deliver5": {"width": 32},
     "fuel3": {"width": 32},
     "fleet2": {"width": 32, "depth": 2},
     "search3": {"memory": 64},
 }
 _IMITATION_BY_TASK: dict[str, Settings] = {
-    "fuel3": {"n_timesteps": 16_000},
+    "pickup3": {"n_timesteps": 400_000},
+    "pickup8": _BRIEF,
+    "deliver3": _BRIEF,
+    "deliver5": _BRIEF,
+    "fuel3": _BRIEF,
     "fleet2": {"n_timesteps": 200_000},
     "search3": {"n_timesteps": 500_000},
 }
@@ -110,24 +109,13 @@ _SMALLEST: Settings = {
 
 
 def tuned_settings(domain: TaxiDomain, config: TrainingConfig) -> Settings:
-    features = config.features or default_features(domain.task)
-    if features == "fuel":
-        return tuned_settings(domain, config.changed(features="routes"))
+    task, features = domain.task, config.features or default_features(domain.task)
     if features == "fleet":
         objective = {} if config.trainer == "bc" else _FEWEST_STEPS
-        return _for_backend(fleet_defaults(config.trainer, domain.task) | objective, config.backend)
-    settings = task_defaults(config.trainer, domain.task, features, config.backend) | {"features": features}
-    if features == "routes" and _suits_regrets(config, domain.task):
-        settings |= _shrunk_to_fit(_TAXI | _FROM_REGRETS, domain.task)
-    return settings
-
-
-def _suits_regrets(config: TrainingConfig, task: Task) -> bool:
-    """Whether the optimum teaches, live, in the kind of run for which learning its regrets was tuned."""
-    if not isinstance(config, ImitationConfig) or config.demonstrations or config.memory:
-        return False
-    is_calm = not any(options.is_stochastic for options in task.variants)
-    return config.expert == "optimal" and config.backend == "simulator" and task.options.num_taxis == 1 and is_calm
+        return _for_backend(fleet_defaults(config.trainer, task) | objective, config.backend)
+    settings = task_defaults(config.trainer, task, features, config.backend) | {"features": features}
+    changes = one_taxi_changes(config, task, features, _name_of(task))
+    return settings | {name: value for name, value in _shrunk_to_fit(_TAXI | changes, task).items() if name in changes}
 
 
 def default_features(task: Task) -> str:
@@ -139,11 +127,15 @@ def _usual_features(task: Task) -> str:
     """Those that the settings by task in this file were tuned with."""
     if task.has_images or task.has_view:
         return "pixels" if task.has_images else "grid"
-    return "symbolic" if _name_of(task) in _SYMBOLIC_TASKS else "routes"
+    if _name_of(task) in _SYMBOLIC_TASKS:
+        return "symbolic"
+    return "fuel" if suits_fuel_network(task) else "routes"
 
 
 def task_defaults(trainer: str, task: Task, features: str, backend: str) -> Settings:
-    name = (_name_of(task) or _most_alike(task, features)) if features == _usual_features(task) else ""
+    usual = _usual_features(task)
+    is_tuned = features == usual or (features, usual) == ("routes", "fuel")
+    name = (_name_of(task) or _most_alike(task, features)) if is_tuned else ""
     settings = _TAXI | _NETWORKS[features] | _NETWORK_BY_TASK.get(name, {})
     if trainer == "bc":
         settings |= _IMITATION | _IMITATION_BY_FEATURES[features] | _IMITATION_BY_TASK.get(name, {})
@@ -162,7 +154,7 @@ def _for_backend(settings: Settings, backend: str) -> Settings:
 def _ppo_defaults(finetunes: bool, features: str) -> Settings:
     if features == "pixels":
         return _ppo_defaults(finetunes, "grid") | _PIXELS_PPO | (_PIXELS_FINETUNING if finetunes else {})
-    if features == "routes":
+    if features in ("routes", "fuel"):
         return (
             _PPO | _FEWEST_STEPS | _ROUTES_PPO | ({"critic_warmup": 8, "logit_temperature": 2.0} if finetunes else {})
         )
@@ -186,11 +178,11 @@ def _shrunk_to_fit(settings: Settings, task: Task) -> Settings:
 
 def _most_alike(task: Task, features: str) -> str:
     """The named task whose settings suit a user's own, if the general ones do not."""
-    if features != "routes":
+    if features not in ("routes", "fuel"):
         return "search3" if features == "grid" else ""
     if task.options.num_taxis > 1:
         return "fleet2"
-    return "fuel3" if any(options.taxis[0].max_fuel for options in task.variants) else ""
+    return "fuel3" if has_tank(task) else ""
 
 
 def _name_of(task: Task) -> str:

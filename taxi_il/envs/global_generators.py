@@ -19,7 +19,8 @@ class _Stream:
 
     @classmethod
     def current(cls) -> "_Stream":
-        return cls(random.getstate(), np.random.get_bit_generator(), torch.get_rng_state())
+        numpy = np.random.get_bit_generator()  # type: ignore[attr-defined]
+        return cls(random.getstate(), numpy, torch.get_rng_state())
 
     @classmethod
     def seeded(cls, seed: int) -> "_Stream":
@@ -30,7 +31,7 @@ class _Stream:
 
     def install(self) -> None:
         random.setstate(self.python)
-        np.random.set_bit_generator(self.numpy)
+        np.random.set_bit_generator(self.numpy)  # type: ignore[attr-defined]
         torch.set_rng_state(self.torch)
 
     def fingerprint(self) -> tuple[Any, ...]:

@@ -40,12 +40,13 @@ class SpaceCodec(Codec):
         self.agents, self._has_plain_names = list(build_name(names)), is_plain_name(names)
         self.masked: bool = description["masked"]
         self._observations = build_space(description["observations"])
-        self._actions: Any = build_space(description["actions"])
-        self._vectors = None if isinstance(self._actions, spaces.Discrete) else VectorActions(self._actions)
+        actions = build_space(description["actions"])
+        self._vectors = None if isinstance(actions, spaces.Discrete) else VectorActions(actions)
+        self._actions: Any = actions
         self._flat_size = spaces.flatdim(self._observations)
         if self._flat_size > MAX_OBSERVATION_SIZE:
             raise InputError(f"observations have {self._flat_size:,} entries; the limit is {MAX_OBSERVATION_SIZE:,}")
-        self.action_space = self._vectors.action_space if self._vectors else ActionSpace(int(self._actions.n))
+        self.action_space = self._vectors.action_space if self._vectors else ActionSpace(spaces.flatdim(actions))
         self.image = _image_in(self._observations)
         self._holds_bytes = bool(self.image and self.image.is_all)
         self.dtype, self.absent = (torch.uint8, 0) if self._holds_bytes else (torch.float32, np.nan)

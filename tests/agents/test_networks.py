@@ -7,9 +7,10 @@ from agents.agent import Agent
 from agents.model import Architecture
 from agents.optimizer import Optimizer, descend
 from agents.reuse import in_rollout
-from agents.taxi.tuned import task_defaults
-from experts import BfsAgent
+from agents.taxi.tuned import default_features, task_defaults
+from experts import BfsAgent, OptimalAgent
 from taxi_il.domains.registry import domain_of
+from taxi_il.domains.taxi.features.routes import PRESENT
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.evaluation.episodes import evaluate
@@ -102,3 +103,39 @@ def test_sharing_work_within_a_rollout_changes_no_output():
         with in_rollout(agent.model):
             shared = [agent.model.actor(features) for features in steps]
     torch.testing.assert_close(shared, plain, atol=1e-3, rtol=1e-4)
+
+
+def test_a_station_is_worth_the_best_stop_after_refuelling():
+    agent = scrambled_agent("fuel3", "fuel")
+    batch, expert = agent.domain.training_batch(64, CPU, seed=0), OptimalAgent(agent.domain)
+    refuel, obs, checked = agent.domain.task.options.action_names(0).index("refuel"), batch.reset(), 0
+    for _ in range(30):
+        actions, before = expert.act(obs), agent.preprocess(obs)[:, 0]
+        obs = batch.step(actions).obs
+        after = agent.preprocess(obs)[:, 0]
+        # With one stop left, a taxi needs no fuel to spare, which the view from a station does not count on.
+        refuelled = (actions[:, 0] == refuel) & (after[:, :3, PRESENT].sum(1) == 3)
+        if refuelled.any():
+            station = agent.model.actor.rater(before[refuelled])[0][3]
+            torch.testing.assert_close(station + 1, agent.model.actor.rater(after[refuelled])[0].amax(0))
+            checked += int(refuelled.sum())
+    assert checked > 10
+
+
+@pytest.mark.parametrize(
+    ("changes", "features"),
+    [
+        ({}, "fuel"),
+        ({"max_fuel": 12}, "routes"),
+        ({"max_fuel": None}, "routes"),
+        ({"domain_map": ["+-------+", "|F:F:F:F|", "| : : : |", "+-------+"]}, "routes"),
+    ],
+)
+def test_the_fuel_network_is_the_default_where_it_can_plan_its_refuelling(changes, features):
+    definition = {key: value for key, value in ({"num_passengers": 2, "max_fuel": 30} | changes).items() if value}
+    assert default_features(Task.from_definition("mine", definition)) == features
+
+
+def test_the_fuel_network_also_plays_without_a_tank():
+    agent = scrambled_agent("deliver3", "fuel")
+    assert evaluate(agent, agent.domain, 20, seed=0).returns.min() > 100

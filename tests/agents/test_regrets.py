@@ -73,13 +73,14 @@ def test_the_tuned_defaults_learn_regrets_only_where_they_apply(tmp_path, settin
 
 @pytest.mark.parametrize("stores_the_setting", [True, False])
 def test_a_run_resumes_exactly_even_if_its_params_lack_the_setting(tmp_path, stores_the_setting):
-    regret_coef, run = float(stores_the_setting), tmp_path / "broken"
-    unbroken = train(routes_run(tmp_path / "unbroken", regret_coef=regret_coef))
+    run = tmp_path / "broken"
+    settings = {"regret_coef": 1, "optimizer": "muon"} if stores_the_setting else {"regret_coef": 0}
+    unbroken = train(routes_run(tmp_path / "unbroken", **settings))
     with after_iteration(3, press_ctrl_c), pytest.raises(Interrupted):
-        train(routes_run(run, regret_coef=regret_coef))
+        train(routes_run(run, **settings))
     if not stores_the_setting:
         params = json.loads((run / PARAMS).read_text())
-        del params["regret_coef"]
+        del params["regret_coef"], params["optimizer"]
         (run / PARAMS).write_text(json.dumps(params))
     assert_same_run(train(ImitationConfig(out=run, resume=True, device="cpu")), unbroken)
 

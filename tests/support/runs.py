@@ -18,6 +18,7 @@ _SHARED = {
     "device": "cpu",
     "threads": 1,
     "compile": False,
+    "optimizer": "adam",
     "num_envs": 4,
     "horizon": 8,
     "n_timesteps": 6 * STEPS_PER_ITERATION,

@@ -189,6 +189,7 @@ _RUN = {
     "workers": 0,
     "threads": 1,
     "compile": False,
+    "optimizer": "adam",
 }
 _NETWORK = {"width": 16, "depth": 1, "orthogonal_init": True, "normalize_observations": False}
 _PPO = {

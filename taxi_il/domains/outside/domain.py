@@ -78,8 +78,8 @@ class OutsideDomain(Domain):
         super().configured(backend, workers, starts)
         return type(self)(self.name, self.factory, workers, self.codec)
 
-    def environment(self) -> Any:
-        return self.factory()
+    def environment(self, render_mode: str | None = None) -> Any:
+        return self.factory(render_mode=render_mode) if render_mode else self.factory()
 
     def recording(self, mode: str) -> Recording:
         return _Renderings(self, mode)

@@ -96,8 +96,8 @@ class Grid:
 
         return nx.Graph((int(cell), int(target)) for cell in self.free_cells for target in self.neighbours[cell])
 
-    def distances(self) -> np.ndarray:
-        """[cells, cells]: the fewest moves from one cell to another."""
+    def distances(self, origins: np.ndarray | None = None) -> np.ndarray:
+        """[origins, cells]: the fewest moves from one cell to another. By default every cell is an origin."""
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import dijkstra
 
@@ -105,7 +105,7 @@ class Grid:
         row_starts = np.arange(0, count * moves + 1, moves, dtype=np.int32)
         links = csr_array((np.ones(count * moves), self.neighbours.ravel().astype(np.int32), row_starts))
         # SciPy answers in float64, so large maps go in slices.
-        slices = np.array_split(np.arange(count), count // 1024 + 1)
+        slices = np.array_split(np.arange(count) if origins is None else origins, count // 1024 + 1)
         return np.concatenate(
             [dijkstra(links, indices=part, unweighted=True).clip(max=UNREACHABLE).astype(np.int16) for part in slices]
         )
