@@ -147,6 +147,9 @@ def line_up(
         contenders = _labelled([RANDOM, *experts, *runs_of(domain, device, notes), *exact])
     entrants: list[Entrant] = []
     for label, contender in contenders.items():
+        # The others are measured against whoever goes by these names.
+        if label in (domain.baseline, OPTIMAL) and _built_in(contender) != label:
+            label = f"{label} (yours)"
         if callable(contender):
             entrants.append(given_entrant(label, contender, domain))
         elif (name := _built_in(contender)) == RANDOM:

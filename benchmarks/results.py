@@ -72,7 +72,7 @@ class ResultsConfig(Checked):
 def train_methods(name: str, config: ResultsConfig) -> dict[str, Path]:
     def run(kind: Any, folder: str, **own: Any) -> Path:
         where = {"out": config.out / name / folder, "device": config.device, "threads": config.threads}
-        return train(kind(**EXPERIMENTS[name] | own | where, resume=True))
+        return train(kind(**{"seeds": (0,)} | EXPERIMENTS[name] | own | where, resume=True))
 
     runs = {"BC": run(ImitationConfig, "bc")} if config.bc else {}
     runs["DAgger"] = run(ImitationConfig, "dagger", dagger=True)

@@ -16,6 +16,7 @@ from torch import Tensor
 from taxi_il.batch import BatchEnv, Step
 from taxi_il.codec import Codec
 from taxi_il.errors import InputError, not_among, parse_toml, read_text, validating
+from taxi_il.invocation import command_line
 from taxi_il.lazy import resolved
 from taxi_il.preprocessors import PassThrough, Preprocessor
 
@@ -228,7 +229,8 @@ class Domain(ABC):
     def expert(self, name: str, device: torch.device) -> Any:
         if not self.experts:
             raise InputError(
-                f"{self.name} has no built-in expert; to train from Python, pass one as train(..., expert=)"
+                f"{self.name} has no built-in expert; use `{command_line('ppo')}`, which needs none, "
+                "or from Python pass your own as train(..., expert=)"
             )
         if name not in self.experts:
             raise not_among("expert", name, self.experts)

@@ -1,5 +1,6 @@
 """Any task as a Gymnasium or PettingZoo environment, for other libraries' trainers."""
 
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,12 @@ def make_vector_env(
     if max_episode_steps is not None:
         check_integer("max_episode_steps", max_episode_steps, least=1)
         domain = domain.limited_to(max_episode_steps)
+        if domain.step_limit != max_episode_steps:
+            warnings.warn(
+                f"max_episode_steps does nothing above the task's step limit of {domain.step_limit}; "
+                "for longer episodes, set step_limit in a task file",
+                stacklevel=2,
+            )
     if render_mode is not None:
         return SyncVectorEnv([partial(domain.environment, render_mode)] * num_envs, autoreset_mode=mode)
     return SimulatorVectorEnv(domain, int(num_envs), mode)

@@ -33,7 +33,7 @@ _FROM_REGRETS: dict[str, Settings] = {
 _ORDER_FROM_REGRETS_BY_TASK: dict[str, Settings] = {
     "pickup8": {"depth": 2, "n_timesteps": 500_000, "eval_every": 250_000},
     "deliver3": {"depth": 2, "n_timesteps": 200_000, "eval_every": 100_000},
-    "general": {"n_timesteps": 2_000_000, "eval_every": 1_000_000},
+    "general": {"n_timesteps": 1_000_000, "eval_every": 500_000},
 }
 
 # About one step in ten is a choice. The entropy bonus keeps the close calls among them from being settled too soon.
@@ -56,6 +56,8 @@ _FUEL_ON_CHOICES: Settings = {"learning_rate": 2e-3, "n_timesteps": 3_000_000}
 # This network also finds its own way, where even a rare slip must be learned from.
 _PICKUP3_ON_CHOICES: Settings = {
     "choice_threshold": 0.002,
+    "entropy_coef": 0.02,
+    "optimizer": "muon",
     "batch_size": 256,
     "n_timesteps": 3_000_000,
     "eval_every": 1_000_000,

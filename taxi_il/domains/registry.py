@@ -85,6 +85,8 @@ def load_domain(task: str | Path) -> Domain:
     if name in known:
         return known[name].from_definition(name, known[name].tasks[name])
     if not path.suffix and not path.is_file():
+        if str(task) in gymnasium.registry:
+            raise InputError(f"{task} is a Gymnasium id and not a task; give it as --env-id, or from Python as env_id=")
         raise InputError(f"{unknown('task', str(task), known)} (or give the path of a TOML or layout file)")
     if reader := next((own for own in DOMAINS.values() if path.suffix.lower() in own.file_suffixes), None):
         return reader.from_file(path)

@@ -179,7 +179,7 @@ def _declared_limit(env: Any) -> int:
         limits = [getattr(layer, name, 0) for layer in (env, env.unwrapped) for name in _LIMIT_ATTRIBUTES]
     else:
         limits = [env.get_wrapper_attr(name) for name in _LIMIT_ATTRIBUTES if env.has_wrapper_attr(name)]
-    return max((math.floor(limit) for limit in limits if isinstance(limit, Real) and math.isfinite(limit)), default=0)
+    return max((int(float(limit)) for limit in limits if isinstance(limit, Real) and math.isfinite(limit)), default=0)
 
 
 def check_kind(env: Any) -> None:

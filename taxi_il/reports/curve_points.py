@@ -63,6 +63,8 @@ def learning_curves(groups: Mapping[str, Sequence[Path]], options: CurveOptions,
                 curve = None  # or it would seem to have needed no labels
             if curve is None:
                 notes.append(f"The curves leave out {label}, whose {x_axis} cannot be counted from what is stored.")
+            elif x_axis == "steps" and runs[0].params.get("demonstrations") and not runs[0].params.get("dagger"):
+                notes.append(f"{label} took no environment steps; its curve counts those of as long a live run.")
             curves[folders] = curve
         return curves[folders]
 
@@ -94,7 +96,7 @@ def _clones(
     for run in (run for run in runs if run.params.get("init")):
         init = Path(run.params["init"])
         if not (clone := _evaluated(init.parent if init.is_file() else init)):
-            return leave_out(f"there is no run with metrics at {init}")
+            return leave_out(f"it started from {init}, and there is no run with metrics there")
         unchanged = is_unchanged(run)
         # Overwritten runs can name each other as clones.
         if unchanged is False or clone.folder.resolve() in lineage:

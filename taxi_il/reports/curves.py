@@ -104,8 +104,13 @@ def _measure(measure: str, curves: list[Curve], played: dict[Path, Mapping[str, 
             # Each seed has validation starts of its own, whose luck can outweigh all that PPO gains. So each run is
             # moved by how much easier than average its starts were for the last, and best, of the baselines.
             shifts = {folder: levels[name] - level for folder, level in own.items()}
-    values = [curve.values(measure) + [[shifts.get(run.folder, 0)] for run in curve.runs] for curve in curves]
-    return _Measure(values, levels)
+    return _Measure([curve.values(measure) + _shift(curve, shifts) for curve in curves], levels)
+
+
+def _shift(curve: Curve, shifts: Mapping[Path, float]) -> np.ndarray:
+    """Only solved episodes move, since a failure costs the same from any start."""
+    solved = np.nan_to_num(curve.values("eval_solved"), nan=1)
+    return solved * [[shifts.get(run.folder, 0)] for run in curve.runs]
 
 
 def _draw_measure(axes: Axes, curves: list[Curve], measure: _Measure) -> None:
@@ -137,13 +142,10 @@ def _close_up(steps: _Measure) -> tuple[float, float] | None:
 
 
 def _draw_legend(figure: SubFigure, curves: list[Curve], baselines: Mapping[str, Episodes]) -> None:
-    teachers = {run.params.get("expert") for curve in curves for run in curve.runs}
     handles = [Line2D([], [], color=colour, linewidth=2) for _, colour in zip(curves, cycle(COLOURS))]
     handles += [Line2D([], [], **_baseline_style(name, baselines)) for name in baselines]
     labels = [curve.label + (f" ({len(curve.runs)} seeds)" if curve.runs[1:] else "") for curve in curves]
-    labels += [
-        "optimum" if name == OPTIMAL else f"teacher ({name})" if name in teachers else name for name in baselines
-    ]
+    labels += ["optimum" if name == OPTIMAL else name for name in baselines]
     columns = min(max(110 // (max(map(len, labels)) + 8), 1), len(labels))
     # The labels go in afterwards, since a legend would drop one that starts with "_" and read "$" as mathematics.
     legend = figure.legend(handles, ["."] * len(labels), loc="outside lower center", ncols=columns, frameon=False)

@@ -89,6 +89,8 @@ def _checksum(outline: Mapping[str, Any], tensors: Mapping[str, torch.Tensor]) -
 
 def save_model(model: torch.nn.Module, checkpoint_dir: str | Path, name: str) -> Path:
     """Write `checkpoint_dir/name.safetensors`. `load_agent` opens it, if the model is an agent's."""
+    if not hasattr(model, "state_dict"):
+        raise InputError(f"save_model takes a torch module, such as agent.model, not a {type(model).__name__}")
     path = Path(checkpoint_dir) / f"{name.removesuffix('.safetensors')}.safetensors"
     path.parent.mkdir(parents=True, exist_ok=True)
     save_checkpoint(path, policy_state(model))

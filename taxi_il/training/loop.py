@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numba.core.event import install_timer
 from tqdm import tqdm
 
 from taxi_il.errors import InputError, Interrupted
@@ -159,10 +160,13 @@ class TrainingLoop:
         progress, began = self.progress, time.perf_counter()
         # Seeding each iteration afresh leaves no generator state to save, on any device.
         torch.manual_seed(seed_for(Purpose.SAMPLING, self._config.seed, self._cluster.rank, progress.iterations))
-        metrics = self._learner.iterate(progress.iterations, self._num_iterations)
+        # Some kernels compile on their first use, which would make the seconds depend on what is cached.
+        compiling: list[float] = []
+        with install_timer("numba:compiler_lock", compiling.append):
+            metrics = self._learner.iterate(progress.iterations, self._num_iterations)
         progress.iterations += 1
         progress.steps += self._steps_per_iteration
-        progress.seconds += time.perf_counter() - began
+        progress.seconds += time.perf_counter() - began - sum(compiling)
         self._check_finite(metrics)
         is_due = progress.steps % self._config.eval_every < self._steps_per_iteration
         if is_due or progress.iterations == self._num_iterations:
@@ -226,7 +230,7 @@ class TrainingLoop:
             except Exception as error:
                 failure = error
         # Only a boolean, since a logger may return something else that is true, such as the bytes written.
-        stops = isinstance(answer, bool | np.bool_) and bool(answer)
+        stops = (answer.tolist() if isinstance(answer, np.generic | np.ndarray | torch.Tensor) else answer) is True
         stops, raised = self._cluster.gather((stops, None if failure is None else repr(failure)))[0]
         self._is_called_off |= stops
         if raised:

@@ -107,3 +107,8 @@ def test_only_finished_seeds_with_the_same_settings_are_averaged(corridor):
         "a/seed4 is not averaged with the other seeds: cannot read",
     ):
         assert note in str(comparison)
+
+
+def test_a_policy_labelled_as_the_baseline_does_not_take_its_place():
+    rows = compare({"bfs": lambda obs: 0, "optimal": "random"}, task="pickup3", episodes=20).as_json()["policies"]
+    assert {row["name"]: row["solved"]["value"] for row in rows} == {"bfs": 1, "bfs (yours)": 0, "optimal (yours)": 0}

@@ -3,13 +3,18 @@ import runpy
 import signal
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
+from numba.core import event
 
 from agents import train
 from agents.agent import Agent
+from agents.ppo import PpoLearner
 from taxi_il.errors import Interrupted
+from taxi_il.training import loop
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import LAST
 from taxi_il.training.run_folder import read_metrics
@@ -111,10 +116,13 @@ def test_the_callback_gets_a_copy_of_every_row_and_only_true_stops(config, unbro
     assert rows == read_metrics(tmp_path)
 
 
-@pytest.mark.parametrize(("steps", "logged"), [(0, [0]), (64, [0, 32, 64]), (96, [0, 32, 64, 96, 96])])
-def test_a_run_that_the_callback_stops_is_evaluated_saved_and_resumable(config, unbroken, tmp_path, steps, logged):
+@pytest.mark.parametrize(
+    ("flag", "logged"), [(bool, [0]), (np.bool_, [0, 32, 64]), (torch.tensor, [0, 32, 64, 96, 96])]
+)
+def test_a_run_that_the_callback_stops_is_evaluated_saved_and_resumable(config, unbroken, tmp_path, flag, logged):
+    steps = logged[-1]
     rows = []
-    run = train(config(tmp_path), callback=lambda row: rows.append(row) or np.bool_(row["steps"] == steps))
+    run = train(config(tmp_path), callback=lambda row: rows.append(row) or flag(row["steps"] == steps))
     assert (run, rows, steps_saved(run)) == (tmp_path, read_metrics(run), steps)
     assert [row["steps"] for row in rows] == logged
     assert "eval_return" in rows[-1]
@@ -138,3 +146,20 @@ def test_the_example_stops_once_it_is_good_enough(tmp_path, monkeypatch):
     names = runpy.run_path(str(Path(__file__).parents[2] / "examples/callback.py"), run_name="__main__")
     assert names["history"][-1]["eval_solved"] >= 0.9
     assert steps_saved(names["run"]) < 300_000
+
+
+def test_the_seconds_leave_out_compiling(config, tmp_path, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(loop, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(event, "timer", lambda: clock[0])
+    iterate = PpoLearner.iterate
+
+    def compile_and_iterate(*arguments):
+        with event.trigger_event("numba:compiler_lock"):
+            clock[0] += 20
+        clock[0] += 1
+        return iterate(*arguments)
+
+    monkeypatch.setattr(PpoLearner, "iterate", compile_and_iterate)
+    rows = read_metrics(train(config(tmp_path)))
+    assert [row["seconds"] for row in rows] == list(range(len(rows)))

@@ -128,3 +128,8 @@ def test_the_stable_baselines3_example(capsys):
     assert infos[0]["terminal_observation"][1:].tolist() == start[0, 1:].tolist() != obs[0, 1:].tolist()
     example["main"](steps=64, num_envs=2, episodes=2)
     assert {"sb3", "ours"} <= set(capsys.readouterr().out.split())
+
+
+def test_a_step_limit_above_the_tasks_gets_a_warning():
+    with pytest.warns(UserWarning, match="does nothing above the task's step limit of 50"):
+        gymnasium.make_vec("taxi_il/pickup3-v0", 2, max_episode_steps=100)

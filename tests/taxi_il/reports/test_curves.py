@@ -49,7 +49,7 @@ def test_fine_tuning_carries_on_from_its_clone_and_its_gain_fills_a_close_up(pip
     figure = curves_figure({"tuned": pipeline[1:]}, baselines)
     axes = figure.axes[0]
     assert drawn(axes) == [[[0, 50], [100, 25], [200, 18.5]], [[200, 18.5], [300, 18.3], [400, 18.1]]]
-    assert legend(figure) == ["DAgger before tuned", "tuned", "teacher (bfs)", "optimum"]
+    assert legend(figure) == ["DAgger before tuned", "tuned", "bfs", "optimum"]
     assert {line.get_label(): line.get_ydata()[0] for line in axes.lines[:2]} == {"bfs": 18.4, "optimal": 18.0}
     assert axes.get_ylim()[0] < 18 < 50 < axes.get_ylim()[1]
     (close_up,) = (own for own in figure.axes if "close up" in own.get_title("left"))
@@ -152,3 +152,17 @@ def test_clones_with_different_settings_are_not_averaged(tmp_path):
     runs, notes = [logged(clone.with_suffix(".ppo"), FinetuneConfig(init=clone), [20, 19]) for clone in clones], []
     assert legend(curves_figure({"tuned": runs}, notes=notes)) == ["tuned (2 seeds)"]
     assert "started from runs that differ" in notes[0]
+
+
+def test_failed_episodes_are_not_shifted_past_the_step_limit(tmp_path):
+    runs = [logged(tmp_path / f"seed{seed}", PpoConfig(seed=seed), [50, 20]) for seed in (0, 1)]
+    for metrics in (run / "metrics.jsonl" for run in runs):
+        metrics.write_text(metrics.read_text().replace('"eval_solved": 1.0', '"eval_solved": 0.0', 1))
+    figure = curves_figure({"first": runs[:1], "second": runs[1:]}, baselines)
+    assert drawn(figure.axes[0]) == [[[0, 50], [100, 21]], [[0, 50], [100, 19]]]
+
+
+def test_a_note_says_that_cloning_from_a_file_took_no_steps(tmp_path):
+    run, notes = logged(tmp_path / "bc", ImitationConfig(demonstrations=tmp_path / "data.npz"), [50, 20]), []
+    curves_figure({"clone": [run]}, notes=notes)
+    assert notes == ["clone took no environment steps; its curve counts those of as long a live run."]

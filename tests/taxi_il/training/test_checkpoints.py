@@ -6,8 +6,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from agents import load_agent
 from taxi_il.errors import InputError
-from taxi_il.training.checkpoints import load_checkpoint, save_checkpoint
+from taxi_il.training.checkpoints import load_checkpoint, save_checkpoint, save_model
 
 
 @pytest.fixture
@@ -78,3 +79,8 @@ def test_a_stored_checksum_still_holds_and_shows_damage(path, half):
     path.write_bytes(content)
     with pytest.raises(InputError, match="is damaged"):
         load_checkpoint(path)
+
+
+def test_saving_an_agent_in_place_of_its_model_says_so(tmp_path):
+    with pytest.raises(InputError, match=r"such as agent\.model"):
+        save_model(load_agent("pickup3"), tmp_path, "mine")
