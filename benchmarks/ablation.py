@@ -24,7 +24,7 @@ PICKUP3_STEPS, CARTPOLE_STEPS = 1_500_000, 40_000
 SWITCHES: dict[str, list[dict[str, Any]]] = {
     "pickup3": [
         {},
-        {"choice_threshold": 0.0, "batch_size": 1024},
+        {"choice_threshold": 0.0, "batch_size": 2048},
         {"optimizer": "adam"},
         {"clip_value": 0.2},
         {"normalize_advantages": False},

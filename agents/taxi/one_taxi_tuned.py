@@ -58,9 +58,12 @@ _PICKUP3_ON_CHOICES: Settings = {
     "choice_threshold": 0.002,
     "entropy_coef": 0.02,
     "optimizer": "muon",
-    "batch_size": 256,
+    "num_envs": 1024,
+    "batch_size": 512,
+    "critic_warmup": 4,
+    "learning_rate": 4e-3,
     "n_timesteps": 3_000_000,
-    "eval_every": 1_000_000,
+    "eval_every": 1_500_000,
 }
 
 
