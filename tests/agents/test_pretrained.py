@@ -20,15 +20,15 @@ from tests.support.reference import reference_domain
 STARTS = Path(__file__).parents[1] / "data" / "starts"
 WITHOUT_MEMORY = STARTS.parent / "search3_without_memory.safetensors"
 LARGEST_GAPS = [
-    ("pickup3", "pickup3", 0.007),
-    ("pickup8", "pickup8", 0.03),
-    ("deliver3", "deliver3", 0.02),
-    ("deliver5", "deliver5", 0.03),
-    ("fuel3", "fuel3", 0.04),
-    ("windy3", "windy3", 0.04),
+    ("pickup3", "pickup3", 0.001),
+    ("pickup8", "pickup8", 0.005),
+    ("deliver3", "deliver3", 0.003),
+    ("deliver5", "deliver5", 0.01),
+    ("fuel3", "fuel3", 0.015),
+    ("windy3", "windy3", 0.02),
     ("fleet2", "fleet2", 0.025),
-    ("general", "pickup8", 0.06),
-    ("general", "deliver5", 0.06),
+    ("general", "pickup8", 0.005),
+    ("general", "deliver5", 0.013),
 ]
 
 
