@@ -151,7 +151,8 @@ def _scaled(config: TrainingConfig, num_envs: int, largest_rollout: int) -> Trai
     growth = num_envs * horizon / (tuned.num_envs * tuned.horizon)
     config = config.changed(num_envs=num_envs, horizon=horizon)
     if isinstance(config, PpoConfig):
-        return config.changed(batch_size=max(tuned.batch_size, num_envs * horizon // _MOST_MINIBATCHES))
+        rollout = num_envs * horizon
+        return config.changed(batch_size=min(max(tuned.batch_size, rollout // _MOST_MINIBATCHES), rollout))
     # As many gradient samples for each label as the tuned settings take.
     batch_size = math.ceil(tuned.batch_size * max(growth, 1))
     updates = math.ceil(tuned.updates_per_iteration * min(growth, 1))

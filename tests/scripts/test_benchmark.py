@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
 from PIL import Image
 
 from scripts.benchmark import main
 from taxi_il.reports.speed import Speeds, SpeedTable
 
 
+@pytest.mark.filterwarnings("error:batch_size")  # the benchmark chooses it, so its user could not act on a warning
 def test_it_gives_a_table_json_and_a_plot(tmp_path, capsys):
     files = ["--json", str(tmp_path / "speed.json"), "--plot", str(tmp_path / "speed.png")]
     main(["--num-envs", "1", "8", "--seconds", "0.01", "--device", "cpu", *files])
