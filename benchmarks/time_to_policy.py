@@ -24,7 +24,7 @@ from agents import load_agent
 from taxi_il import single_taxi_v0
 
 obs, _ = single_taxi_v0.gym_env(num_passengers=3, pickup_only=True, step_limit=50).reset(seed=0)
-agent = load_agent("pickup3")
+agent = load_agent("checkpoints/pretrained/pickup3")  # the bare name would find the installed copy
 print(min(timeit.repeat(lambda: agent(obs), number=1000, repeat=7)))
 """
 
