@@ -16,8 +16,8 @@ from taxi_il.domains.reference import DomainRef, EnvFactory
 from taxi_il.errors import InputError
 from taxi_il.invocation import command_line
 from taxi_il.training.config import TrainingConfig, read_params_file
-from taxi_il.training.locations import BEST, PARAMS, find_policy, runs_folder, seed_run, seed_runs
-from taxi_il.training.replacement import other_runs, own_runs
+from taxi_il.training.locations import BEST, PARAMS, find_policy, runs_folder, seed_run, seed_runs, trained_after
+from taxi_il.training.replacement import own_runs
 from taxi_il.training.run_folder import check_is_free, has_checkpoint, stored_params
 
 _LIMITS = {"width": 4096, "depth": 16, "eval_episodes": 1_000_000}
@@ -64,7 +64,6 @@ def plan_experiments(
     first = experiments[0]
     chosen = chosen_settings(config, draft.config, _tuned(first.config, first.domain))
     warn_of_idle_settings(chosen, Run(first.config, first.domain, bool(make_env)))
-    _warn_of_hidden_seeds(first)
     return experiments
 
 
@@ -114,7 +113,7 @@ def _plan(draft: _Draft, seed: int | None) -> Experiment:
         asked = draft.domain if draft.is_domain_chosen else None
         draft = draft.on(*settle_on_dataset(config, config.demonstrations, asked))
     if isinstance(config, FinetuneConfig) and config.init and not config.out:
-        draft = _with_clone(draft, seed)  # it names the task, and so the default folder
+        draft = _with_clone(draft)  # it names the task, and so the default folder
     out = config.out or _default_folder(config, draft.domain)
     out = out if seed is None else seed_run(out, seed)
     params = stored_params(out) if config.resume else None
@@ -126,7 +125,7 @@ def _plan(draft: _Draft, seed: int | None) -> Experiment:
     if params:
         draft = _resumed(draft, params)
     elif isinstance(config, FinetuneConfig):
-        draft = _with_clone(draft, seed)
+        draft = _with_clone(draft)
         _check_clone_is_spared(draft.config, out)
     # Where there is no choice of backend, naming another gets the warning of an idle setting.
     backend = draft.domain.backends[0] if len(draft.domain.backends) == 1 else draft.config.backend
@@ -141,17 +140,6 @@ def _check_limits(config: TrainingConfig) -> None:
         is_inherited = isinstance(config, FinetuneConfig) and name in Architecture.model_fields
         if getattr(config, name) > limit and not is_inherited:
             raise InputError(f"{name}: should be less than or equal to {limit}, not {getattr(config, name)}")
-
-
-def _warn_of_hidden_seeds(experiment: Experiment) -> None:
-    config, out = experiment.config, experiment.out
-    others = [] if config.overwrite or config.resume else other_runs(out, config)
-    if others and (not config.seeds or out.parent in others):
-        warnings.warn(
-            f"{out.parent if config.seeds else out} will hold both a single run and runs of several seeds, and its "
-            "name will stand for the single run; replace the old with --overwrite, or choose another --out",
-            stacklevel=2,
-        )
 
 
 def _default_folder(config: TrainingConfig, domain: Domain) -> Path:
@@ -219,13 +207,10 @@ def _resumed(draft: _Draft[Config], params: Path) -> _Draft[Config]:
     return draft.on(trained_on, stored.changed(**changes))
 
 
-def _with_clone(draft: _Draft[FinetuneConfig], seed: int | None) -> _Draft[FinetuneConfig]:
+def _with_clone(draft: _Draft[FinetuneConfig]) -> _Draft[FinetuneConfig]:
     """With the run to fine-tune, its network, and its domain unless another was asked for."""
     config = draft.config
-    init = config.init or _dagger_run(config, draft.domain)
-    # Of several clones, each seed takes its own. A folder that is also one run serves a single seed itself.
-    if (seed is not None or not (init / BEST).exists()) and seed_run(init, config.seed).exists():
-        init = seed_run(init, config.seed)
+    init = _clone_among_runs(config.init or _dagger_run(config, draft.domain), config)
     clone = read_policy(init)
     network = clone.architecture.model_dump(exclude={"is_custom"})
     for name, value in network.items():
@@ -239,9 +224,22 @@ def _with_clone(draft: _Draft[FinetuneConfig], seed: int | None) -> _Draft[Finet
     return draft.on(clone.trained_on.aligned(domain), config.changed(**network, init=init))
 
 
+def _clone_among_runs(folder: Path, config: FinetuneConfig) -> Path:
+    """Of several clones, each seed takes its own. A folder that is also one run serves a single seed itself."""
+    own = seed_run(folder, config.seed)
+    takes_own = own.exists() and (config.seeds or not (folder / BEST).exists())
+    clone, passed_over = (own, [folder]) if takes_own else (folder, seed_runs(folder))
+    if newer := trained_after(clone, passed_over):
+        raise InputError(
+            f"{folder} holds both a single run and seeds; say which to fine-tune, "
+            f"as --init {newer[0] / BEST} for the newer or --init {clone / BEST} for the older"
+        )
+    return clone
+
+
 def _check_clone_is_spared(config: FinetuneConfig, out: Path) -> None:
     clone = find_policy(str(config.init)).parent.resolve()
-    for run in (*own_runs(out, config), *(other_runs(out, config) if config.overwrite else ())):
+    for run in own_runs(out, config):
         if run.resolve() == clone:
             raise InputError(f"{run} is the run to start from; choose another --out")
 

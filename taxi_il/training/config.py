@@ -65,7 +65,7 @@ class TrainingConfig(Checked):
     resume: bool = False
     """Continue the run in --out from its last checkpoint."""
     overwrite: bool = False
-    """Replace the experiment in --out, with all its seeds."""
+    """Replace the run in --out, or with --seeds the runs of those seeds. Any others stay."""
     config: Path | None = None
     """A params.json to take the settings from."""
 

@@ -1,6 +1,7 @@
 """Where runs live."""
 
 import re
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,6 +30,14 @@ def seed_runs(group: Path) -> list[Path]:
     return sorted((path.parent for path in group.glob(f"seed*/{BEST}")), key=lambda run: (len(run.name), run.name))
 
 
+def trained_after(run: Path, others: list[Path]) -> list[Path]:
+    """Those of `others` whose policy is newer. A folder may hold both a run of its own and seeds, made at any time."""
+    if not (run / BEST).is_file():
+        return []
+    saved = (run / BEST).stat().st_mtime
+    return [other for other in others if (other / BEST).is_file() and (other / BEST).stat().st_mtime > saved]
+
+
 def pretrained_runs() -> dict[str, Path]:
     spec = find_spec("taxi_il_pretrained")
     folder = Path(spec.origin).parent if spec and spec.origin else checkpoint_dir / "pretrained"
@@ -38,10 +47,13 @@ def pretrained_runs() -> dict[str, Path]:
 def find_policy(run: str | Path) -> Path:
     """The policy file of a run's folder, of a file with or without its suffix, or of a pretrained policy's name."""
     path = Path(run)
+    seeds = seed_runs(path)
+    if newer := trained_after(path, seeds):
+        warnings.warn(f"{path} stands for its own run, {path / BEST}; {newer[0]} beside it is newer", stacklevel=2)
     for candidate in (path / BEST, path, Path(f"{path}.safetensors")):
         if candidate.is_file():
             return candidate
-    if seeds := seed_runs(path):
+    if seeds:
         raise InputError(f"{path} holds several seeds; name one, such as {seeds[0]}")
     shipped = pretrained_runs()
     if path.name.lower() in shipped and path.parent.as_posix() in (".", "pretrained", "checkpoints/pretrained"):

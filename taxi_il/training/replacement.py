@@ -1,13 +1,14 @@
-"""How a new experiment takes the place of an old one.
+"""How a new run takes the place of an old one.
 
-The new run's first files are written to a hidden folder. Only when they are whole does the old experiment go, and from
+The new run's first files are written to a hidden folder. Only when they are whole does the old run go, and from
 there on files are just deleted and renamed, which a full disk does not stop.
 """
 
+import errno
 import logging
-import re
 import shutil
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -21,19 +22,25 @@ from taxi_il.training.locations import BEST, LAST, METRICS, PARAMS, STARTING, se
 log = logging.getLogger("taxi_il")
 
 STAGING, _LOCK = ".new_run", ".lock"
+_NO_LOCKS = {errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS}
+"""What `flock` answers on a mount without locks, such as some of Lustre and NFS."""
 
 
-def lock_run(run: Path) -> FileLock:
+@contextmanager
+def lock_run(run: Path) -> Iterator[None]:
     """The system drops this lock when its process dies, so a killed run can be resumed at once."""
-    lock = FileLock(run / _LOCK, timeout=0)
-    try:
-        run.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"another trainer is writing {run}; wait for it, or choose another --out") from None
-    except OSError as error:
-        raise InputError(f"cannot write in {run}: {error.strerror}") from None
-    return lock
+    with ExitStack() as held:
+        try:
+            run.mkdir(parents=True, exist_ok=True)
+            # A soft lock is a file, which would outlive a killed trainer and keep its resume out.
+            held.enter_context(FileLock(run / _LOCK, timeout=0, fallback_to_soft=False))
+        except Timeout:
+            raise InputError(f"another trainer is writing {run}; wait for it, or choose another --out") from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise InputError(f"cannot write in {run}: {error.strerror}") from None
+            log.info(f"{run} is on a file system without locks, so start no second trainer in it.")
+        yield
 
 
 def own_runs(run: Path, config: TrainingConfig) -> list[Path]:
@@ -41,35 +48,21 @@ def own_runs(run: Path, config: TrainingConfig) -> list[Path]:
     return [seed_run(run.parent, seed) for seed in config.seeds] or [run]
 
 
-def other_runs(run: Path, config: TrainingConfig) -> list[Path]:
-    """The runs in the experiment's folder that this command does not make: other seeds, or the folder's single run."""
-    folder, own = run.parent if config.seeds else run, own_runs(run, config)
-    seeds = sorted(path for path in folder.glob("seed*") if re.fullmatch(r"seed\d+", path.name))
-    # A params.json or a metrics.jsonl alone may be another program's.
-    return [
-        path
-        for path in (folder, *seeds)
-        if path not in own and any((path / name).is_file() for name in (BEST, LAST, STARTING))
-    ]
-
-
 def put_in_place(run: Path, config: TrainingConfig) -> None:
-    """Replace the old experiment by what is staged in `run`, whose lock the caller holds."""
-    stale = other_runs(run, config) if config.overwrite else []
+    """Replace the old run by what is staged in `run`, whose lock the caller holds.
+
+    The old runs of the command's later seeds go too, or they would pass for new ones until their turn came.
+    """
     queued = [path for path in own_runs(run, config) if path != run and (path / STARTING).exists()]
     with ExitStack() as locks:
-        for path in (*stale, *queued):
-            locks.callback(lock_run(path).release)
-        for path in stale:
-            _remove_run(path, is_seed=path != run.parent)
+        for path in queued:
+            locks.enter_context(lock_run(path))
         for path in (*queued, run):
             _remove_files(path)
     for name in (METRICS, BEST, LAST):
         (run / STAGING / name).replace(run / name)
     (run / STARTING).replace(run / PARAMS)
     discard_staged(run)
-    if stale:
-        log.info(f"Removed the rest of the old experiment: the runs in {', '.join(map(str, stale))}.")
 
 
 def call_off(run: Path, config: TrainingConfig) -> None:
@@ -97,20 +90,5 @@ def _remove_files(run: Path) -> None:
         (run / name).unlink(missing_ok=True)
     remove_leftovers(run)
     for folder in event_folders:
-        _remove_if_empty(folder)
-
-
-def _remove_run(run: Path, is_seed: bool) -> None:
-    if is_seed and run.is_symlink():  # the run itself belongs to another experiment
-        run.unlink()
-        return
-    _remove_files(run)
-    discard_staged(run)
-    for name in (STARTING, _LOCK):
-        (run / name).unlink(missing_ok=True)
-    _remove_if_empty(run)
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
+        with suppress(OSError):  # it may hold a user's own events
+            folder.rmdir()

@@ -13,15 +13,7 @@ from taxi_il.training.checkpoints import load_checkpoint, load_plain_data, save_
 from taxi_il.training.config import TrainingConfig, read_params_file
 from taxi_il.training.event_log import EventLog
 from taxi_il.training.locations import BEST, LAST, METRICS, PARAMS, STARTING
-from taxi_il.training.replacement import (
-    STAGING,
-    call_off,
-    discard_staged,
-    lock_run,
-    other_runs,
-    put_in_place,
-    remove_leftovers,
-)
+from taxi_il.training.replacement import STAGING, call_off, discard_staged, lock_run, put_in_place, remove_leftovers
 
 log = logging.getLogger("taxi_il")
 
@@ -67,6 +59,8 @@ def check_is_free(folder: Path, config: TrainingConfig) -> None:
             f"{folder} already holds a run; "
             "continue it with --resume, replace it with --overwrite, or choose another --out"
         )
+    if config.resume and held == [METRICS]:  # a run of ours has its settings before it logs anything
+        raise InputError(f"{folder} has a {METRICS} but no run to resume; choose another --out")
     if config.resume and STARTING not in held and (LAST in held or BEST in held):
         for name in (LAST, PARAMS):
             if name not in held:
@@ -86,10 +80,8 @@ class RunFolder:
     def claim(self) -> None:
         """Take the folder, changing nothing in it."""
         self._events = EventLog(self.path) if self._config.tensorboard else None
-        self._lock.callback(lock_run(self.path).release)
+        self._lock.enter_context(lock_run(self.path))
         check_is_free(self.path, self._config)
-        for run in other_runs(self.path, self._config) if self._config.overwrite else ():
-            lock_run(run).release()
 
     def checkpoint(self) -> dict[str, Any] | None:
         """What to resume from, if that was asked for and there is something."""
