@@ -15,14 +15,18 @@ class VectorActionHead(nn.Module):
 
     With `rescales`, means of -1 and 1 stand for the box's bounds. A checkpoint keeps that `centre` and `scale`, and
     the means of one without them are in the environment's own units.
+
+    The learned `log_std` is multiplied by `log_std_gain`. Adam moves every parameter at about the same rate, so that
+    is a learning rate of its own.
     """
 
     columns: Tensor
     centre: Tensor
     scale: Tensor
 
-    def __init__(self, space: VectorActionSpace, rescales: bool) -> None:
+    def __init__(self, space: VectorActionSpace, log_std_gain: float, rescales: bool) -> None:
         super().__init__()
+        self._log_std_gain = log_std_gain
         choices = sorted(space.choices, key=len)
         self._groups = list(Counter(map(len, choices)).items())
         """Choices among equally many options are worked out together: how many options, and how many choices."""
@@ -35,8 +39,10 @@ class VectorActionHead(nn.Module):
             self.register_buffer("scale", torch.tensor(space.scales))
             self.register_load_state_dict_pre_hook(_unscaled_unless_stored)
 
-    def forward(self, means: Tensor, log_std: Tensor | None, logits: Tensor) -> Distribution:
+    def forward(self, means: Tensor, log_std: Tensor | None, temperature: Tensor, logits: Tensor) -> Distribution:
         """`means` and `logits` both have every column."""
+        if log_std is not None:
+            log_std = self._log_std_gain * log_std + temperature.log()
         if not self._groups:
             assert log_std is not None
             return self._gaussian(means, log_std)

@@ -17,7 +17,7 @@ from taxi_il.errors import InputError
 from taxi_il.lazy import resolved
 from taxi_il.preprocessors import PassThrough, Preprocessor
 from taxi_il.training.cluster import Cluster
-from taxi_il.training.config import Count, Natural
+from taxi_il.training.config import Count, Natural, Positive
 from taxi_il.validation import Checked
 
 _ILLEGAL = -1e9
@@ -31,6 +31,7 @@ class Architecture(Checked):
     memory: Natural = 0
     orthogonal_init: bool = True
     normalize_observations: bool = False
+    log_std_gain: Positive = 1.0
     is_custom: bool = False
     """Whether the user supplied the network."""
 
@@ -70,7 +71,7 @@ class ActorCritic(nn.Module):
         self.head: VectorActionHead | None = None
         self.log_std: nn.Parameter | None = None
         if isinstance(space, VectorActionSpace):
-            self.head = VectorActionHead(space, rescales=network is None)
+            self.head = VectorActionHead(space, architecture.log_std_gain, rescales=network is None)
             self.log_std = nn.Parameter(torch.zeros(len(space.box_columns))) if space.box_columns else None
         self.register_buffer("temperature", torch.ones(()))
         # A network that chooses for all agents jointly keeps their axis.
@@ -105,9 +106,7 @@ class ActorCritic(nn.Module):
         logits = logits if legal is None else logits.masked_fill(~legal, _ILLEGAL)
         if self.head is None:
             return Categorical(logits), memory
-        return self.head(
-            output, None if self.log_std is None else self.log_std + self.temperature.log(), logits
-        ), memory
+        return self.head(output, self.log_std, self.temperature, logits), memory
 
     def masks_in(self, features: Tensor) -> Tensor | None:
         """Features that are the rows themselves still end with their masks."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agents.config import PpoConfig
 from taxi_il.domains.outside.domain import OutsideDomain
 from taxi_il.training.config import TrainingConfig
 
@@ -12,6 +13,8 @@ _OUTSIDE: Settings = {"features": "flat", "normalize_observations": True, "threa
 _SMALLEST_PICTURE = 32
 """Pixels along a side. A smaller array of bytes is more likely a grid of codes, and is read flat unless asked."""
 _PIXELS: Settings = {"features": "pixels", "normalize_observations": False, "threads": 0, "width": 128}
+_LOG_STD_TRAVEL, _LARGEST_LOG_STD_STEP = 8.0, 0.01
+"""What the steps of a Gaussian's log deviation should add up to over a run, and how large one may be."""
 _PPO_BY_ID: dict[str, Settings] = {
     "CartPole-v1": {
         "n_timesteps": 160_000,
@@ -40,7 +43,21 @@ def tuned_settings(domain: OutsideDomain, config: TrainingConfig) -> Settings:
         cloning = {"n_timesteps": 50_000, "eval_every": 10_000, "horizon": 128, "learning_rate": 3e-3}
         return _OUTSIDE | cloning | (_PIXELS | {"buffer_capacity": 10_000} if reads_pixels else {})
     settings = _OUTSIDE | {"scale_rewards": True} | (_PIXELS | {"n_epochs": 4} if reads_pixels else {})
-    return settings | _PPO_BY_ID.get(domain.name, {})
+    settings |= _PPO_BY_ID.get(domain.name, {})
+    if isinstance(config, PpoConfig) and getattr(domain.codec.action_space, "box_columns", ()):
+        settings["log_std_gain"] = _log_std_gain(config.with_defaults(settings))
+    return settings
+
+
+def _log_std_gain(config: PpoConfig) -> float:
+    """Enough for the noise to narrow within the run. From the default budget up, that is 1.
+
+    Samples are clipped to the bounds, so while the noise is wide the best mean lies beyond the best action, often
+    at a bound. A policy whose noise never narrowed would play that mean.
+    """
+    gradient_steps = config.n_timesteps * config.n_epochs / min(config.batch_size, config.num_envs * config.horizon)
+    step = min(_LOG_STD_TRAVEL / gradient_steps, _LARGEST_LOG_STD_STEP)
+    return max(round(step / config.learning_rate, 1), 1.0)
 
 
 def _features(domain: OutsideDomain, config: TrainingConfig) -> str:

@@ -95,6 +95,8 @@ def _trained_with(kind: type[Config], last: Path) -> Config:
         settings = blueprint["architecture"] | DomainRef.described(blueprint["domain"]).settings()
     else:
         raise InputError(f"{last} holds a bare module's weights, without the state that a resume needs")
+    # A part of the network that the file does not name was at its plain default, whatever is tuned.
+    settings = Architecture(features=settings["features"]).model_dump() | settings
     return kind(**{name: value for name, value in settings.items() if name in kind.model_fields})
 
 

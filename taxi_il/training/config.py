@@ -97,6 +97,8 @@ class TrainingConfig(Checked):
     """Start an MLP with orthogonal weights and a nearly uniform policy."""
     normalize_observations: bool = False
     """Standardise flat features by their running mean and variance."""
+    log_std_gain: Positive = 1.0
+    """How many times faster than the weights the noise on Box actions is learned. PPO raises it for a short run."""
 
     eval_every: Count = 100_000
     """Environment steps between evaluations, each followed by a checkpoint."""
