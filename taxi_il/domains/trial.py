@@ -1,8 +1,8 @@
 """A short trial of a user's domain in plain Python, since compiled code checks nothing and blames no line."""
 
+import random
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,26 +12,27 @@ import numpy as np
 from taxi_il.domains.compiled import CompiledDomain
 from taxi_il.errors import InputError
 from taxi_il.hardware import CPU
+from taxi_il.sim.blame import functions_reached, is_ours, values_used
+from taxi_il.sim.checked_values import checked
+from taxi_il.sim.fingerprint import mentions
 from taxi_il.sim.interpreted import interpreted
 from taxi_il.sim.records import world_record
 from taxi_il.sim.stepping import Result
 from taxi_il.sim.streams import seed_streams
 
 _STEPS = 200
+_GENERATORS = np.random.RandomState, np.random.Generator, random.Random
 
 
 def try_out(domain: CompiledDomain) -> None:
-    """Play at random, and raise `InputError` at the first mistake."""
+    """Play at random, then compile, and raise `InputError` at the first mistake."""
     try:
         _check_spelling(type(domain))
-        # NumPy refuses some sums of small integers and flags that compiled code widens. That is no fault of the domain.
-        with suppress(OverflowError, TypeError), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             _Trial(domain).play()
+        domain.simulator(1, CPU).reset()
     except InputError as error:
         raise InputError(f"{domain.name}: {error}") from None
-    except (AttributeError, IndexError, NameError, ZeroDivisionError) as error:
-        frame = [own for own in traceback.extract_tb(error.__traceback__) if "numpy" not in own.filename][-1]
-        raise InputError(f"{domain.name}: {frame.filename}, line {frame.lineno}, in {frame.name}: {error}") from None
 
 
 def _check_spelling(kind: type[CompiledDomain]) -> None:
@@ -41,50 +42,130 @@ def _check_spelling(kind: type[CompiledDomain]) -> None:
             raise InputError(f"it sets `{name}`; did you mean `{meant[0]}`?")
 
 
-def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+def _plain(function: Callable[..., Any], role: str, parameters: str) -> Callable[..., Any]:
+    """The function in plain Python, on checked values. Whatever it raises becomes one line that says where."""
     if not (hasattr(function, "py_func") or numba.config.DISABLE_JIT):
         raise InputError(f"{function.__name__} needs the @compiled decorator")
-    return interpreted(function)
+    _check_draws(function)
+    copy, code = interpreted(function, checked), functions_reached(function)[0].__code__
+    files = {own.__code__.co_filename for own in functions_reached(function)}
+    files = {file for file in files if not is_ours(file)} or files
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return copy(*map(checked, arguments))
+        except Exception as error:
+            frames = [own for own in traceback.extract_tb(error.__traceback__) if own.filename in files]
+            if not frames:
+                where = f"{code.co_filename}, line {code.co_firstlineno}"
+                raise InputError(f"{where}: {role} should take ({parameters})") from None
+            raise InputError(
+                f"{frames[-1].filename}, line {frames[-1].lineno}, in {frames[-1].name}: {error}"
+            ) from None
+
+    return call
+
+
+def _check_draws(function: Callable[..., Any]) -> None:
+    """By reading the code, since a short trial would miss a draw in a rare branch."""
+    for own in functions_reached(function):
+        for line, value in values_used(own):
+            if value is np.random or value is random or isinstance(getattr(value, "__self__", value), _GENERATORS):
+                raise InputError(
+                    f"{own.__code__.co_filename}, line {line}, in {own.__name__}: np.random and random ignore the "
+                    "seed; use draw_below(world, n) or draw_fraction(world)"
+                )
 
 
 class _Trial:
+    """Plays each episode in two worlds: a new one, and one that holds leftovers, as a world does after an episode."""
+
     def __init__(self, domain: CompiledDomain) -> None:
         own, self.domain, self.codec = type(domain), domain, domain.codec
-        self.start, self.advance, self.observe = map(_plain, (own.start, own.advance, own.observe))
-        self.reveal = own.reveal and _plain(own.reveal)
+        self.start = _plain(own.start, "start", "rules, world")
+        self.advance = _plain(own.advance, "advance", "rules, world, actions, out")
+        self.observe = _plain(own.observe, "observe", "rules, world, rows")
+        self.reveal = own.reveal and _plain(own.reveal, "reveal", "rules, world, rows")
         if unwrapped := [name for name, expert in domain.experts.items() if hasattr(expert, "py_func")]:
             raise InputError(f"the expert {unwrapped[0]} should be wrapped in experts.compiled_expert")
         self.experts: dict[str, Any] = {name: own for name, own in domain.experts.items() if hasattr(own, "choose")}
-        self.choose = {name: _plain(expert.choose) for name, expert in self.experts.items()}
-        worlds = np.zeros(1, world_record(domain.world))
-        seed_streams(worlds, seed=0, first_world=0)
-        self.rules, self.world = domain.rules(CPU).numpy().view(np.recarray)[0], worlds.view(np.recarray)[0]
+        self.choose = {name: _plain(own.choose, name, "rules, row, best") for name, own in self.experts.items()}
+        self.rules, self.worlds = domain.rules(CPU).numpy()[0], np.zeros(2, world_record(domain.world))
+        self.fields = domain.world.names or ()
+        # What `arrange` writes is meant to outlast `start`.
+        self.reset_fields = [name for name in self.fields if not mentions(own.arrange, name)]
+        self.never_set = set(self.reset_fields)
 
     def play(self) -> None:
         rng, ended = np.random.default_rng(0), True
-        for _ in range(_STEPS):
+        for step in range(_STEPS):
             if ended:
-                self.world.steps = 0
-                self.start(self.rules, self.world)
-            rows = self._observed()
+                self._begin(seed=step)
+            rows, state = self._in_both(self._observed)
             legal = self._legal(rows)
-            self._check_experts(rows, legal)
-            ended = self._step((legal * (1 + rng.random(legal.shape))).argmax(-1))
+            self._check_experts(rows, state, legal)
+            ended, _ = self._in_both(self._step, (legal * (1 + rng.random(legal.shape))).argmax(-1))
+            self.never_set = {name for name in self.never_set if self._differences(name).all()}
             if ended:
-                self._observed()
+                self._in_both(self._observed)
+        if self.never_set:
+            raise self._unset(sorted(self.never_set))
 
-    def _observed(self) -> np.ndarray:
-        codec, shape = self.codec, (self.domain.num_players, self.codec.observation_size)
-        rows, again = (np.full(shape, filling, codec.space.dtype) for filling in (0, 1))
-        for own in (rows, again):
-            self.observe(self.rules, self.world, own)
-        seen = rows[:, : codec.entries]
+    def _begin(self, seed: int) -> None:
+        worlds = self.worlds
+        worlds[0], worlds["steps"] = np.zeros((), worlds.dtype), 0
+        for name in self.reset_fields:
+            worlds[name][1] = np.ones((), worlds.dtype[name].base)
+        for world in range(2):
+            seed_streams(worlds[world : world + 1], seed, first_world=0)
+            self.start(self.rules, worlds[world])
+        # An array may have room to spare, or be filled by a step. What it holds then shows in play.
+        if unset := [name for name in self.reset_fields if worlds[name].ndim == 1 and self._differences(name).all()]:
+            raise self._unset(unset)
+
+    def _differences(self, field: str) -> np.ndarray:
+        new, used = self.worlds[field]
+        return np.asarray((new != used) & (new == new))  # NaN differs even from itself
+
+    def _unset(self, fields: list[str]) -> InputError:
+        code = functions_reached(type(self.domain).start)[0].__code__
+        return InputError(
+            f"{code.co_filename}, line {code.co_firstlineno}: start does not set all of "
+            f"{', '.join(f'world.{name}' for name in fields)}, so one episode would carry over into the next"
+        )
+
+    def _in_both(self, act: Callable[..., tuple[Any, ...]], *arguments: Any) -> tuple[Any, ...]:
+        """What `act` gives in the new world, once it has given the same in the used one."""
+        unlike = [name for name in self.fields if self._differences(name).any()]
+        new = act(self.worlds[0], *arguments)
+        try:
+            used = act(self.worlds[1], *arguments)
+        except InputError:
+            raise self._unset(unlike) from None
+        if not all(np.array_equal(*pair) for pair in zip(new, used, strict=True)):
+            raise self._unset(unlike)
+        return new
+
+    def _observed(self, world: np.void) -> tuple[np.ndarray, np.ndarray]:
+        codec, players = self.codec, self.domain.num_players
+        rows = self._written(
+            "observe", self.observe, world, np.zeros((players, codec.observation_size), codec.space.dtype)
+        )
+        seen, state = rows[:, : codec.entries], np.zeros((players, self.domain.state_size), np.float32)
         for player, entry in np.argwhere(~((seen >= codec.low) & (seen <= codec.high)))[:1]:
             raise InputError(
                 f"observe wrote {seen[player, entry]} in entry {entry}, which is outside observation_space"
             )
+        return rows, self._written("reveal", self.reveal, world, state) if self.reveal else state
+
+    def _written(self, name: str, write: Callable[..., None], world: np.void, rows: np.ndarray) -> np.ndarray:
+        again = np.ones_like(rows)
+        for own in (rows, again):
+            write(self.rules, world, own)
+        for player, entry in np.argwhere(np.isnan(rows))[:1]:
+            raise InputError(f"{name} wrote nan in entry {entry} of player {player}'s row")
         for player, entry in np.argwhere(rows != again)[:1]:
-            raise InputError(f"observe left entry {entry} of player {player}'s row unwritten; a row has {shape[1]}")
+            raise InputError(f"{name} left entry {entry} of player {player}'s row unwritten; a row has {rows.shape[1]}")
         return rows
 
     def _legal(self, rows: np.ndarray) -> np.ndarray:
@@ -96,13 +177,12 @@ class _Trial:
         )
         acting = legal.any(-1).sum()
         if acting == 0 or (domain.takes_turns and acting > 1):
-            raise InputError(f"{acting} players have a legal action after {self.world.steps} steps of an episode")
+            raise InputError(
+                f"{acting} players have a legal action after {self.worlds['steps'][0]} steps of an episode"
+            )
         return legal
 
-    def _check_experts(self, rows: np.ndarray, legal: np.ndarray) -> None:
-        state = np.zeros((len(rows), self.domain.state_size), np.float32)
-        if self.reveal:
-            self.reveal(self.rules, self.world, state)
+    def _check_experts(self, rows: np.ndarray, state: np.ndarray, legal: np.ndarray) -> None:
         for name, choose in self.choose.items():
             for player, row in enumerate(state if self.experts[name].sees_state else rows):
                 best = np.zeros_like(legal[player])
@@ -111,12 +191,17 @@ class _Trial:
                     what = "an illegal action" if best.any() else "no action"
                     raise InputError(f"the expert {name} flags {what} for the row {row.tolist()!r:.80}")
 
-    def _step(self, actions: np.ndarray) -> bool:
-        domain, out = self.domain, Result(*np.zeros((4, len(actions)), np.float32))
-        self.world.steps += 1
-        code = self.advance(self.rules, self.world, actions, out)
-        if code is None or not 0 <= code <= max(len(domain.scoring.outcomes), 1):
+    def _step(self, world: np.void, actions: np.ndarray) -> tuple[bool, np.ndarray]:
+        """Whether the episode has ended, and the rewards."""
+        domain, out = self.domain, np.zeros((4, len(actions)), np.float32)
+        world["steps"] += 1
+        code = self.advance(self.rules, world, actions.copy(), Result(*map(checked, out)))
+        if not isinstance(code, int | float | np.bool_ | np.integer) or not 0 <= code <= max(
+            len(domain.scoring.outcomes), 1
+        ):
             raise InputError(f"advance returned {code}, not False, True or the code of one of its scoring's outcomes")
-        if domain.shares_reward and len(set(out.reward)) > 1:
-            raise InputError(f"with shares_reward all players are paid alike, but advance paid {out.reward.tolist()}")
-        return bool(code) or self.world.steps >= self.rules.step_limit
+        if not np.isfinite(out).all():
+            raise InputError(f"advance paid {out[~np.isfinite(out)][0]}")
+        if domain.shares_reward and len(set(out[0])) > 1:
+            raise InputError(f"with shares_reward all players are paid alike, but advance paid {out[0].tolist()}")
+        return bool(code) or world["steps"] >= self.rules["step_limit"], out

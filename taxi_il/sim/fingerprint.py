@@ -48,6 +48,11 @@ def fingerprint(function: Callable[..., Any]) -> str:
     return repr(describe(function, ()))
 
 
+def mentions(function: Callable[..., Any], name: str) -> bool:
+    """Whether a function, or a helper that it reaches, has this name as an attribute or a string."""
+    return repr(name) in fingerprint(function)
+
+
 def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in code.co_consts:

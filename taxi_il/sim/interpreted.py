@@ -7,9 +7,14 @@ from typing import Any
 from taxi_il.sim.fingerprint import names_in
 
 
-def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A copy in which every compiled helper that it reaches is plain Python too."""
-    copies: dict[Any, FunctionType] = {}
+def interpreted(
+    function: Callable[..., Any], convert: Callable[[Any], Any] = lambda value: value
+) -> Callable[..., Any]:
+    """A copy in which every compiled helper that it reaches is plain Python too.
+
+    `convert` is applied to the constants that they read, and to what they return.
+    """
+    copies: dict[Any, Callable[..., Any]] = {}
 
     def plain(value: Any, names: frozenset[str]) -> Any:
         if isinstance(value, ModuleType):
@@ -23,8 +28,9 @@ def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
         if source is not None and source not in copies:
             own, scope = frozenset(names_in(source.__code__)), dict(source.__globals__)
             cells = tuple(CellType(plain(cell.cell_contents, own)) for cell in source.__closure__ or ())
-            copies[source] = FunctionType(source.__code__, scope, None, source.__defaults__, cells)
+            copy = FunctionType(source.__code__, scope, None, source.__defaults__, cells)
+            copies[source] = lambda *arguments, **keywords: convert(copy(*arguments, **keywords))
             scope.update({name: plain(scope[name], own) for name in own & scope.keys()})
-        return value if source is None else copies[source]
+        return convert(value) if source is None else copies[source]
 
     return plain(function, frozenset())

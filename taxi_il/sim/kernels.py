@@ -18,7 +18,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numba
 import numpy as np
 import torch
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from taxi_il.sim.blame import compile_error
 from taxi_il.sim.fingerprint import fingerprint
 from taxi_il.sim.records import Records
 from taxi_il.sim.threads import WORLDS_PER_THREAD, run_in_threads
@@ -119,7 +121,10 @@ class Kernel:
             return loop
         # Compiling for the types here spares each later call the dispatcher's look at them.
         signature = numba.int64, numba.int64, numba.typeof(host_arrays(arguments))
-        return _load_or_compile(_cached(numba.njit, loop, _nrt=False, nogil=True, error_model="numpy"), signature)
+        try:
+            return _load_or_compile(_cached(numba.njit, loop, _nrt=False, nogil=True, error_model="numpy"), signature)
+        except (NumbaError, UnsupportedBytecodeError) as error:
+            raise compile_error(self._per_world, error) or error from None
 
 
 def split_constant(arguments: tuple[Any, ...]) -> tuple[tuple[np.ndarray, ...], tuple[Any, ...]]:

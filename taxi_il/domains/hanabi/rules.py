@@ -70,6 +70,8 @@ def start(rules: Rules, world: World) -> None:
             world.deck[other] = rules.sorted_deck[place]
     world.turn, world.turns_left, world.dealt, world.mover = 0, rules.players, 0, NOBODY
     world.tokens, world.lives, world.score, world.discards = rules.max_information_tokens, rules.max_life_tokens, 0, 0
+    world.move_kind = world.hint_target = world.hint_value = world.touched = world.move_slot = world.move_card = 0
+    world.has_scored = world.has_won_token = False
     for colour in range(rules.colors):
         world.fireworks[colour] = 0
     for seat in range(rules.players):
