@@ -78,6 +78,14 @@ class Codec(ABC):
         """The codec for playing in `env`, which may observe what a simulator's rows only imply."""
         return self
 
+    def for_teacher(self) -> "Codec":
+        """The codec for a teacher that is a function. It is shown whatever the rows hold, as the experts are."""
+        return self
+
+    def visible(self, obs: torch.Tensor) -> torch.Tensor:
+        """A batch's rows, without anything that only the simulator's teachers and features may read."""
+        return obs
+
     def named_by(self, env: Any) -> "Codec":
         """This codec, with the agents' names as `env` has them."""
         return self

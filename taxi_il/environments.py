@@ -1,15 +1,13 @@
 """Any task as a Gymnasium or PettingZoo environment, for other libraries' trainers."""
 
-import warnings
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from taxi_il.domains.registry import check_integer, load_domain
 from taxi_il.drawing import RENDER_MODES
-from taxi_il.envs.vector_env import SimulatorVectorEnv
+from taxi_il.envs.vector_env import DrawnVectorEnv, SimulatorVectorEnv
 from taxi_il.errors import InputError, not_among
 
 
@@ -21,8 +19,15 @@ def make_env(task: str | Path, render_mode: str | None = None) -> Any:
     return load_domain(task).environment(render_mode)
 
 
+def make_bare_env(task: str, render_mode: str | None = None) -> Any:
+    """The entry point of the ids. `gymnasium.make` does not tell it `max_episode_steps`, but adds a `TimeLimit`."""
+    env = make_env(task, render_mode)
+    env.world.leaves_limit_to_wrapper = True
+    return env
+
+
 # `gymnasium.make` reads this from an entry point, to offer modes such as "rgb_array_list".
-make_env.metadata = {"render_modes": RENDER_MODES}  # type: ignore[attr-defined]
+make_bare_env.metadata = make_env.metadata = {"render_modes": RENDER_MODES}  # type: ignore[attr-defined]
 
 
 def make_vector_env(
@@ -46,13 +51,7 @@ def make_vector_env(
         raise InputError(f"{domain.name} has {agents} agents, but a vector environment has one; use make_batch")
     if max_episode_steps is not None:
         check_integer("max_episode_steps", max_episode_steps, least=1)
-        domain = domain.limited_to(max_episode_steps)
-        if domain.step_limit != max_episode_steps:
-            warnings.warn(
-                f"max_episode_steps does nothing above the task's step limit of {domain.step_limit}; "
-                "for longer episodes, set step_limit in a task file",
-                stacklevel=2,
-            )
+        domain = domain.limited_to(int(max_episode_steps))
     if render_mode is not None:
-        return SyncVectorEnv([partial(domain.environment, render_mode)] * num_envs, autoreset_mode=mode)
+        return DrawnVectorEnv(domain, int(num_envs), mode, render_mode)
     return SimulatorVectorEnv(domain, int(num_envs), mode)

@@ -1,6 +1,7 @@
 """The base of a domain that is a few compiled functions. docs/domains.md is its recipe."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from taxi_il.envs.spaces import MASK_KEY, SpaceCodec
 from taxi_il.errors import InputError, check_format_version, validating
 from taxi_il.lazy import resolved
 from taxi_il.preprocessors import OneHot, PassThrough, Preprocessor
+from taxi_il.sim.fingerprint import mentions
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.sim.records import Record, Records, world_record
 from taxi_il.sim.simulator import BatchSimulator, Simulated
@@ -153,8 +155,16 @@ class CompiledDomain(SimulatedDomain):
         return {"domain": self.kind, **self.settings.model_dump(mode="json")}
 
     def limited_to(self, step_limit: int) -> Self:
-        limit = min(step_limit, self.settings.step_limit)
-        return self.from_definition(ENV_TASK_NAME, self.definition() | {"step_limit": limit})
+        if step_limit == self.step_limit:
+            return self
+        return self.from_definition(ENV_TASK_NAME, self.definition() | {"step_limit": step_limit})
+
+    @cached_property
+    def reads_step_limit(self) -> bool:
+        """If so, the limit does more than cut an episode: a clock may count down to it, or a table end there."""
+        own = type(self)
+        functions = own.start, own.advance, own.observe, own.reveal, own.setup, own.tables
+        return any(mentions(function, "step_limit") for function in functions)
 
     def tuned_settings(self, config: Any) -> Mapping[str, Any]:
         return {**resolved("agents.compiled:SETTINGS")[config.trainer], **super().tuned_settings(config)}

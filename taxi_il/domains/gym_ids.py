@@ -1,34 +1,45 @@
 """The Gymnasium ids of named tasks. `import taxi_il` registers them, so this module imports no domain."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import Any
 
 import gymnasium
 
-ONE_AGENT_TASKS = (
-    "cartpole",
-    "deliver3",
-    "deliver5",
-    "fuel3",
-    "general",
-    "pickup3",
-    "pickup8",
-    "pixels3",
-    "search3",
-    "windy3",
-)
-"""Among our own named tasks. A test checks the list against the domains."""
+ONE_AGENT_TASKS = {
+    "cartpole": 500,
+    "deliver3": 150,
+    "deliver5": 200,
+    "fuel3": 200,
+    "general": 250,
+    "pickup3": 50,
+    "pickup8": 150,
+    "pixels3": 50,
+    "search3": 100,
+    "windy3": 100,
+}
+"""Among our own named tasks, with their step limits. A test checks them against the domains."""
 
 
 def gym_id(task: str) -> str:
     return f"taxi_il/{task}-v0"
 
 
-def register_ids(tasks: Iterable[str]) -> None:
-    for task in tasks:
-        if gym_id(task) not in gymnasium.registry:
-            gymnasium.register(
-                gym_id(task),
-                entry_point="taxi_il.environments:make_env",
-                vector_entry_point="taxi_il.environments:make_vector_env",
-                kwargs={"task": task},
-            )
+def register_ids(step_limits: Mapping[str, int]) -> None:
+    for task, step_limit in step_limits.items():
+        gymnasium.registry.pop(gym_id(task), None)  # a domain that is registered again may have a new limit
+        gymnasium.register(
+            gym_id(task),
+            entry_point="taxi_il.environments:make_bare_env",
+            vector_entry_point="taxi_il.environments:make_vector_env",
+            max_episode_steps=step_limit,
+            kwargs={"task": task},
+        )
+
+
+def upgraded_spec(spec: dict[str, Any]) -> dict[str, Any]:
+    """For a stored `EnvSpec`, as JSON. With the entry point `make_env`, a task's step limit holds but is not listed."""
+    if spec.get("entry_point") != "taxi_il.environments:make_env" or spec["id"] not in gymnasium.registry:
+        return spec
+    own = gymnasium.spec(spec["id"])
+    limit = min(filter(None, (spec.get("max_episode_steps"), own.max_episode_steps)), default=None)
+    return spec | {"entry_point": own.entry_point, "max_episode_steps": limit}

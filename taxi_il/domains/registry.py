@@ -68,7 +68,7 @@ def register_domain(domain: Kind) -> Kind:
     for task in tasks:
         try_out(task)
     DOMAINS[domain.kind] = domain
-    register_ids(task.name for task in tasks if task.num_players == 1)
+    register_ids({task.name: task.settings.step_limit for task in tasks if task.num_players == 1})
     return domain
 
 
@@ -132,16 +132,20 @@ def domain_of(source: Any) -> Domain:
         raise InputError(f"expected an environment or a task's name, not {source!r}")
     name = type(source.unwrapped).__name__
     if domain := next(filter(None, (kind.of_env(source.unwrapped) for kind in DOMAINS.values())), None):
-        layer = source
+        layer, limits = source, []
         while layer is not source.unwrapped:
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
-                domain = domain.limited_to(layer._max_episode_steps)
+                limits.append(layer._max_episode_steps)
             elif type(layer).__name__ not in _NEUTRAL_WRAPPERS | domain.neutral_wrappers:
                 name = f"{type(layer).__name__}({name})"
                 break
             layer = layer.aec_env if "aec_env" in vars(layer) else layer.env
         else:
-            return domain
+            if not limits:
+                return domain
+            if domain.step_limit and not getattr(getattr(layer, "world", None), "leaves_limit_to_wrapper", False):
+                limits.append(domain.step_limit)
+            return domain.limited_to(min(limits))
     return OutsideDomain(name, lambda: source, codec=space_codec(source))
 
 

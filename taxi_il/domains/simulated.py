@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from gymnasium import spaces
 
 from taxi_il.batch import BatchEnv
 from taxi_il.domain import Domain
@@ -42,6 +43,13 @@ class SimulatedDomain(Domain):
     def of_env(cls, env: Any) -> Self | None:
         domain = getattr(env, "domain", None)
         return domain if isinstance(domain, cls) else None
+
+    def state_space(self) -> spaces.Box:
+        """Of a PettingZoo environment's `state()`: every agent's row, and then whatever is hidden from each."""
+        rows, hidden = self.row_space(), (0, len(self.codec.agents) * self.state_size)
+        bounds = (rows.low, rows.high) if isinstance(rows, spaces.Box) else (rows.start, rows.nvec - 1)
+        low, high = (bound.ravel().astype(np.float32) for bound in bounds)
+        return spaces.Box(np.pad(low, hidden, constant_values=-np.inf), np.pad(high, hidden, constant_values=np.inf))
 
     def description(self) -> dict[str, Any]:
         return {"task": self.name, "definition": self.definition()}

@@ -32,6 +32,14 @@ class CompiledWorld(OneWorld):
         if codec.masked and self.acts[agent] and not self.rows[agent, codec.entries + self.actions[agent]]:
             raise InputError(codec.illegal_action(agent, int(action), self.rows))
 
+    def step(self) -> None:
+        if self.leaves_limit_to_wrapper and self.record.steps >= self.task.step_limit and self.task.reads_step_limit:
+            raise InputError(
+                f"the rules of {self.task.name} depend on its step_limit of {self.task.step_limit}, so it cannot play "
+                "on; for longer episodes, set step_limit in a task"
+            )
+        super().step()
+
     def observation(self, agent: int) -> Any:
         return self.task.codec.decode_one(agent, self.rows[agent])
 
@@ -87,6 +95,10 @@ class _Players(_Face):
         self.agents: list[str] = []
         self.observation_spaces = {agent: deepcopy(domain.codec.agent_space()) for agent in self.possible_agents}
         self.action_spaces = {agent: spaces.Discrete(domain.num_actions) for agent in self.possible_agents}
+        self.state_space = domain.state_space()
+
+    def state(self) -> np.ndarray:
+        return self.world.flat_state()
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]

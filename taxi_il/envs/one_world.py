@@ -17,6 +17,9 @@ def check_seed(seed: object) -> None:
 
 
 class OneWorld(ABC):
+    leaves_limit_to_wrapper = False
+    """Whether it plays on past its task's step limit, since Gymnasium's `TimeLimit` may have a longer one."""
+
     def __init__(self, task: Any, render_mode: str | None = None, seed: int | None = None) -> None:
         if render_mode is not None and render_mode not in RENDER_MODES:
             raise unknown("render_mode", render_mode, RENDER_MODES)
@@ -52,22 +55,38 @@ class OneWorld(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy must make its own views and kernel calls."""
-        return type(self), (self.task, self.render_mode), (self.simulator.state_dict(), self.is_running, self.has_begun)
+        flags = self.is_running, self.has_begun, self._is_seeded, self.leaves_limit_to_wrapper
+        return type(self), (self.task, self.render_mode), (self.simulator.state_dict(), *flags)
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        state, self.is_running, self.has_begun = saved
+        state, self.is_running, self.has_begun, self._is_seeded, self.leaves_limit_to_wrapper = saved
         self.simulator.load_state_dict(state)
 
     def seed(self, seed: int | None) -> None:
         check_seed(seed)
         self.simulator.seed(secrets.randbits(64) if seed is None else seed)
+        self._is_seeded = seed is not None
 
     def reset(self, seed: int | None, options: dict[str, Any] | None) -> None:
         self._arrange(options or {})
         if seed is not None:
             self.seed(seed)
+        self.begin()
         self.simulator.reset()
+
+    def begin(self) -> None:
+        """An unseeded world gets its stream only now, so that copies made earlier each draw their own."""
+        if not (self._is_seeded or self.has_begun):
+            self.seed(None)
         self.is_running = self.has_begun = True
+
+    def flat_state(self) -> np.ndarray:
+        """Every agent's row, and then whatever is hidden from each."""
+        if not self.has_begun:
+            raise InputError("call reset() before state()")
+        hidden = self.simulator.latest.state
+        parts = [self.rows] if hidden is None else [self.rows, hidden.numpy()]
+        return np.concatenate(parts, axis=None, dtype=np.float32)
 
     def choose(self, agent: int, action: Any, count: int) -> None:
         try:
@@ -86,6 +105,8 @@ class OneWorld(ABC):
     def step(self) -> None:
         self.check_running()
         self.simulator.play_actions()
+        if self.leaves_limit_to_wrapper and self.truncated.item():
+            self.truncated[0] = self._ended[0] = False
         self.is_running = not self._ended.item()
 
     def render(self) -> str | np.ndarray | None:

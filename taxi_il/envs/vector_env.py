@@ -1,26 +1,69 @@
 """The batch simulator as a Gymnasium vector environment."""
 
+import math
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium import Env, spaces
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers import RenderCollection
 
 from taxi_il.envs.one_world import check_seed
 from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
+from taxi_il.hardware import CPU, check_memory
+from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.sim.streams import seed_streams
 
 Info = dict[str, Any]
 Seeds = int | Sequence[int | None] | None
+
+_COPIES = 6
+"""Of each number: a batched space's two bounds, each made twice over, and the last two observations."""
+_SINGLE_ENV_BYTES = 50_000
+"""Measured, of its Python objects."""
 
 
 def _by_world(array: np.ndarray, num_envs: int) -> np.ndarray:
     """A view with each world's bytes as one item, which NumPy picks out several times faster than a row."""
     rows = array.reshape(num_envs, -1)
     return rows.view(f"V{rows[0].nbytes}")[:, 0]
+
+
+def _bytes_in_use(space: spaces.Space) -> int:
+    """For one world's observations or actions. A batched space also has two flags for each number."""
+    if isinstance(space, spaces.Dict):
+        return sum(map(_bytes_in_use, space.values()))
+    return math.prod(space.shape or ()) * (_COPIES * np.dtype(space.dtype).itemsize + 2)
+
+
+def _check_room(single: Env, num_envs: int, world_bytes: int) -> None:
+    each = world_bytes + _bytes_in_use(single.observation_space) + _bytes_in_use(single.action_space)
+    check_memory(num_envs * each, CPU, f"{num_envs:,} environments", "num_envs")
+
+
+def _check_mask_name(options: dict[str, Any]) -> None:
+    """Under another name a mask would be ignored, and every world reset."""
+    if misnamed := [name for name in options if name != "reset_mask" and "mask" in str(name).lower()]:
+        raise InputError(f'to reset only some worlds, name the option "reset_mask", not {misnamed[0]!r}')
+
+
+class DrawnVectorEnv(SyncVectorEnv):
+    """Single environments, for a `render_mode`."""
+
+    def __init__(self, domain: Any, num_envs: int, autoreset_mode: AutoresetMode, render_mode: str) -> None:
+        def single() -> Env:
+            env = domain.environment(str(render_mode).removesuffix("_list"))
+            return env if env.render_mode == render_mode else RenderCollection(env)
+
+        _check_room(single(), num_envs, _SINGLE_ENV_BYTES + domain.simulator(1, CPU).bytes_of_rules)
+        super().__init__([single] * num_envs, autoreset_mode=autoreset_mode)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        _check_mask_name(options or {})
+        return super().reset(seed=seed, options=options)
 
 
 class SimulatorVectorEnv(VectorEnv):
@@ -33,9 +76,11 @@ class SimulatorVectorEnv(VectorEnv):
     def __init__(self, domain: Any, num_envs: int, autoreset_mode: AutoresetMode) -> None:
         self.domain, self.num_envs, self.autoreset_mode = domain, num_envs, autoreset_mode
         self.metadata = {"autoreset_mode": autoreset_mode, "render_modes": []}
-        self._batch = batch = domain.simulator(num_envs, CPU, secrets.randbits(64))
-        self._observe = domain.observer()
         single = domain.environment()
+        # A large batch's worlds are more compact. Half as much again is for those that a step copies aside.
+        _check_room(single, num_envs, domain.simulator(min(num_envs, SPECIALISE_FROM), CPU).bytes_per_world * 3 // 2)
+        self._batch = batch = domain.simulator(num_envs, CPU)
+        self._observe = domain.observer()
         self.single_observation_space, self.single_action_space = single.observation_space, single.action_space
         self.observation_space = batch_space(single.observation_space, num_envs)
         self.action_space = batch_space(single.action_space, num_envs)
@@ -69,6 +114,8 @@ class SimulatorVectorEnv(VectorEnv):
         if seed is None:
             kept[self._waiting] = True  # they have drawn their starts already
         restore = self._save(np.flatnonzero(kept))
+        if not self._has_begun:  # only now, so that copies made earlier each draw their own
+            self._batch.seed(secrets.randbits(64))
         self._seed(seed)
         self._batch.reset()
         restore()
@@ -135,8 +182,11 @@ class SimulatorVectorEnv(VectorEnv):
             self._actions[waiting] = self._rows[waiting, 0, -self._batch.num_actions :].argmax(-1)
 
     def _worlds_to_reset(self, options: dict[str, Any]) -> np.ndarray:
+        _check_mask_name(options)
         if others := options.keys() - {"reset_mask"}:
-            raise InputError(f'the reset option {min(others)!r} needs vectorization_mode="sync"')
+            raise InputError(
+                f'the reset option {min(others)!r} needs vectorization_mode="sync"; here the only one is "reset_mask"'
+            )
         chosen = np.asarray(options.get("reset_mask", np.ones(self.num_envs, bool)))
         if chosen.shape != (self.num_envs,) or chosen.dtype != bool:
             raise InputError(f"reset_mask must be flags shaped ({self.num_envs},), not {chosen.dtype} {chosen.shape}")

@@ -20,6 +20,8 @@ SPECIALISE_FROM = 4096
 """A batch this large gets a kernel with its task's rules compiled in: faster, after a compile for each new task."""
 _LARGE_WORLD_BYTES = 2048
 """Such a world takes so long to step that a second thread pays for itself in a smaller batch."""
+_SEEDING_BYTES = 24
+"""Of the three arrays of keys that `seed_streams` makes."""
 
 
 class Simulated(NamedTuple):
@@ -36,7 +38,7 @@ class Simulated(NamedTuple):
 
     def bytes_per_world(self) -> int:
         agent_bytes = 2 * (self.codec.observation_size * self.codec.dtype.itemsize + 4 * self.state_size) + 20
-        return self.world_dtype.itemsize + len(self.codec.agents) * agent_bytes
+        return self.world_dtype.itemsize + _SEEDING_BYTES + len(self.codec.agents) * agent_bytes
 
 
 class BatchSimulator:
@@ -49,7 +51,8 @@ class BatchSimulator:
         self, task: Simulated, num_envs: int, seed: int = 0, first_world: int = 0, restarts: bool = True
     ) -> None:
         self.device = device = task.rules.bytes.device
-        check_memory(num_envs * task.bytes_per_world(), device, f"{num_envs:,} worlds", "num_envs")
+        self.bytes_per_world, self.bytes_of_rules = task.bytes_per_world(), task.rules.bytes.numel()
+        check_memory(int(num_envs) * self.bytes_per_world, device, f"{num_envs:,} worlds", "num_envs")
         self.codec, self.step_limit, self._task, self._restarts = task.codec, task.step_limit, task, restarts
         self.num_envs, self.num_agents, self.num_actions = (
             num_envs,
@@ -69,7 +72,7 @@ class BatchSimulator:
             latest.shaped_reward = self._outputs.shaped_reward
         rules = Constant(task.rules) if num_envs >= SPECIALISE_FROM else task.rules
         step = reset_and_step(task.dynamics)[1]
-        share = WORLDS_PER_THREAD // 2 if task.bytes_per_world() >= _LARGE_WORLD_BYTES else WORLDS_PER_THREAD
+        share = WORLDS_PER_THREAD // 2 if self.bytes_per_world >= _LARGE_WORLD_BYTES else WORLDS_PER_THREAD
         self.play_actions = step.bind(
             device, num_envs, rules, self.worlds, self._outputs, self.actions, restarts, worlds_per_thread=share
         )

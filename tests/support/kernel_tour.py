@@ -11,6 +11,7 @@ from agents.model import Architecture
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import DOMAINS, load_domain
 from taxi_il.domains.taxi.domain import TaxiDomain
+from taxi_il.domains.taxi.features.view import views_of
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.world.events import events_in
 from taxi_il.domains.taxi.world.options import Options
@@ -76,7 +77,8 @@ def tour_of_a_view(device, steps=6):
     planes, obs, outputs = domain.preprocessor("grid", device), batch.reset(), []
     for _ in range(steps):
         step = batch.step(policy.act(obs))
-        outputs += [tensor.cpu().clone() for tensor in (step.obs, step.final_obs, planes(step.state))]
+        views = views_of(domain.tables(device), step.state)
+        outputs += [tensor.cpu().clone() for tensor in (step.obs, step.final_obs, views, planes(views))]
     return outputs
 
 

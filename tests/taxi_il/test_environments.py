@@ -1,6 +1,8 @@
 """Every task as a Gymnasium or PettingZoo environment."""
 
 import copy
+import json
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -8,19 +10,27 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
+from gymnasium.utils.env_checker import check_env, data_equivalence
+from gymnasium.wrappers import TimeAwareObservation, TimeLimit
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.test import api_test, parallel_api_test
 
 from agents import ImitationConfig, load_agent, train
-from taxi_il import InputError, eval_agent, make_batch, make_env, single_taxi_v0
-from taxi_il.domains.gym_ids import ONE_AGENT_TASKS
+from taxi_il import (
+    InputError,
+    eval_agent,
+    make_batch,
+    make_env,
+    make_vector_env,
+    multi_taxi_v0,
+    single_taxi_v0,
+    wrappers,
+)
+from taxi_il.domains.gym_ids import ONE_AGENT_TASKS, upgraded_spec
 from taxi_il.domains.registry import _BUILT_IN, domain_of, load_domain
 
 ROOT = Path(__file__).parents[2]
 NAMED = [name for domain in _BUILT_IN for name in domain.tasks]
-
-pytestmark = pytest.mark.filterwarnings("ignore:symbolic observations show the whole map")
 
 
 def test_the_named_tasks_with_one_agent_are_those_with_an_id():
@@ -111,3 +121,99 @@ def test_a_fleet_on_many_maps_is_a_parallel_environment(tmp_path, view):
         env.step(dict.fromkeys(env.agents, 0))
     assert env.agents == ["taxi_1"]
     assert eval_agent(env, lambda obs: dict.fromkeys(obs, 0), num_episodes=1) == [-12]
+
+
+def episode_length(env, action=0):
+    env.reset(seed=0)
+    return next(step for step in range(1, 1000) if np.any(env.step(action)[2:4]))
+
+
+@pytest.mark.parametrize("task", ONE_AGENT_TASKS)
+def test_an_ids_spec_has_its_tasks_step_limit(task):
+    env, limit = gymnasium.make(f"taxi_il/{task}-v0"), load_domain(task).step_limit
+    assert env.spec.max_episode_steps == TimeAwareObservation(env).max_timesteps == limit
+    assert domain_of(env).definition() == load_domain(task).definition()
+
+
+@pytest.mark.parametrize(("task", "limit"), [("pickup3", None), ("pickup3", 7), ("pickup3", 200), ("general", 300)])
+def test_max_episode_steps_is_the_length_of_an_idle_episode(task, limit):
+    env_id, expected = f"taxi_il/{task}-v0", limit or 50
+    given = {"max_episode_steps": limit} if limit else {}
+    env = gymnasium.make(env_id, **given)
+    assert episode_length(env) == episode_length(copy.deepcopy(env)) == domain_of(env).step_limit == expected
+    for envs in (
+        gymnasium.make_vec(env_id, 1, **given),
+        gymnasium.make_vec(env_id, 1, "sync", **given),
+        make_vector_env(task, render_mode="ansi", **given),
+    ):
+        assert episode_length(envs, [0]) == expected
+
+
+def test_a_good_policy_balances_past_the_tasks_limit():
+    env, agent = gymnasium.make("taxi_il/cartpole-v0", max_episode_steps=600), load_agent("cartpole")
+    env.reset(seed=0)
+    assert eval_agent(env, agent, num_episodes=1) == [600]
+
+
+def test_a_wrapper_cannot_lengthen_an_environment_that_has_its_own_limit():
+    env = TimeLimit(make_env("pickup3"), 200)
+    assert episode_length(env) == domain_of(env).step_limit == 50
+
+
+def test_a_stored_spec_without_a_limit_still_means_the_task():
+    own = gymnasium.spec("taxi_il/pickup3-v0")
+    stored = json.loads(own.to_json()) | {"entry_point": "taxi_il.environments:make_env", "max_episode_steps": None}
+    assert upgraded_spec(stored) == json.loads(own.to_json())
+    assert episode_length(gymnasium.make(type(own).from_json(json.dumps(stored)))) == 50
+
+
+def starts(env, count=4):
+    if isinstance(env, AECEnv):
+        return [env.reset() or env.observe("player_0") for _ in range(count)]
+    return [env.reset()[0] for _ in range(count)]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+@pytest.mark.parametrize("task", ["fleet2", "search3", "cartpole", "hanabi", "vector"])
+def test_copies_of_an_unseeded_environment_draw_their_own_starts(task, duplicate):
+    env = make_vector_env("pickup3", 2) if task == "vector" else make_env(task)
+    assert not data_equivalence(starts(duplicate(env)), starts(duplicate(env)))
+    env.reset()
+    assert data_equivalence(starts(duplicate(env)), starts(env), exact=True)
+
+
+def test_a_copy_of_a_seeded_environment_draws_the_same_starts():
+    env = multi_taxi_v0.parallel_env(initial_seed=3)
+    assert data_equivalence(starts(copy.deepcopy(env)), starts(env), exact=True)
+
+
+@pytest.mark.parametrize("task", ["fleet2", "mixed3", "balance_beam", "cramped_room", "hanabi_small", "maps.toml"])
+def test_a_pettingzoo_environments_state_is_an_array_in_its_space(task, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("maps.toml").write_text("num_taxis = 2\nfield_of_view = 1\nrandom_maps = {count = 3}")
+    env, states = make_env(task), []
+    with pytest.raises(InputError, match=r"call reset\(\) before state"):
+        env.state()
+    env.reset(seed=0)
+    for step in range(2):
+        states.append(env.state())
+        if isinstance(env, AECEnv):
+            env.step(np.flatnonzero(env.last()[0]["action_mask"])[-1])
+        else:
+            env.step(dict.fromkeys(env.agents, 1 + step))
+    assert all(state in env.state_space for state in (*states, env.state()))
+    assert not np.array_equal(*states)
+
+
+def test_a_state_holds_every_observation_and_what_is_hidden():
+    fleet, game, batch = make_env("fleet2"), make_env("hanabi"), make_batch("hanabi", 1, seed=0)
+    obs, _ = fleet.reset(seed=0)
+    assert fleet.state().tolist() == [*obs["taxi_0"], *obs["taxi_1"]]
+    game.reset(seed=0)
+    assert game.state().tolist() == batch.reset().flatten().tolist() + batch.latest.state.flatten().tolist()
+
+
+def test_a_fleets_snapshot_is_multi_taxis_state():
+    env = wrappers.FixedTaxiStartLocationsWrapper(make_env("fleet2"), 3, 3)
+    env.reset(seed=0)
+    assert env.unwrapped.snapshot().taxis[0].location == (3, 3)

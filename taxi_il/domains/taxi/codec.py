@@ -1,6 +1,7 @@
 """multi-taxi's observations as rows of a batch."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from taxi_il.batch import ActionSpace
 from taxi_il.codec import Codec
 from taxi_il.domains.taxi.sim.observe import ABSENT
 from taxi_il.domains.taxi.world.observations import observation_fields
+from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.errors import InputError
+from taxi_il.hardware import CPU
 
 
 class TaxiCodec(Codec):
@@ -23,14 +26,14 @@ class TaxiCodec(Codec):
         self.agents, self.speaks_dicts = options.agents, options.num_taxis > 1
         self._variants, self._has_variants = task.variants, len(task.variants) > 1
         taxis = range(options.num_taxis)
-        self._sizes = [np.array(list(observation_fields(options, taxi).values())) for taxi in taxis]
+        self._sizes = [np.array(self._sizes_of(options, taxi)) for taxi in taxis]
         longest = max(len(observation_fields(variant, taxi)) for variant in task.variants for taxi in taxis)
         # With several variants, one more entry at the end says which is in play.
         self.observation_size, self._variant_at = longest + self._has_variants, longest
         counts = np.array([[len(variant.action_names(taxi)) for taxi in taxis] for variant in task.variants])
         self.action_space = ActionSpace(int(counts.max()))
         masks = np.arange(self.action_space.size) < counts[..., None]
-        self._masks = None if masks.all() else torch.from_numpy(masks)
+        self._masks = {} if masks.all() else {CPU: torch.from_numpy(masks)}
 
     def uses_dicts(self, obs: Any) -> bool:
         return self.speaks_dicts or (isinstance(obs, Mapping) and "image" not in obs)
@@ -58,27 +61,41 @@ class TaxiCodec(Codec):
         return bool(row[0] == ABSENT)
 
     def action_masks(self, obs: torch.Tensor) -> torch.Tensor | None:
-        if self._masks is None:
+        if not self._masks:
             return None
-        # Kept where it was last needed, since a CUDA graph cannot copy from the host.
-        self._masks = self._masks.to(obs.device)
-        return self._masks[obs[:, 0, self._variant_at]] if self._has_variants else self._masks.expand(len(obs), -1, -1)
+        # Each device keeps its copy, since a CUDA graph cannot copy from the host, and goes on reading the same memory.
+        if obs.device not in self._masks:
+            self._masks[obs.device] = self._masks[CPU].to(obs.device)
+        masks = self._masks[obs.device]
+        return masks[obs[:, 0, self._variant_at]] if self._has_variants else masks.expand(len(obs), -1, -1)
 
     def entry_sizes(self) -> np.ndarray:
         """[taxis, entries]: how many values each entry of a row can take. Padding takes one."""
-        sizes = np.ones((len(self.agents), self.observation_size), np.int64)
-        for options in self._variants:
-            for taxi, row in enumerate(sizes):
-                own = list(observation_fields(options, taxi).values())
-                row[: len(own)] = np.maximum(row[: len(own)], own)
+        return self._sizes_by_variant.max(0)
+
+    def hides_something(self, rows: torch.Tensor) -> bool:
+        """Whether a place in these rows, [envs, taxis, entries], lies beyond the map, as one outside a view does."""
+        own = rows.cpu().numpy()
+        return bool((own >= self._sizes_by_variant[own[:, :, -1].max(1) if self._has_variants else 0]).any())
+
+    def _sizes_of(self, options: Options, taxi: int) -> list[int]:
+        return list(observation_fields(options, taxi).values())
+
+    @cached_property
+    def _sizes_by_variant(self) -> np.ndarray:
+        sizes = np.ones((len(self._variants), len(self.agents), self.observation_size), np.int64)
+        for options, rows in zip(self._variants, sizes, strict=True):
+            for taxi, row in enumerate(rows):
+                own = self._sizes_of(options, taxi)
+                row[: len(own)] = own
         if self._has_variants:
-            sizes[:, -1] = len(self._variants)
+            sizes[..., -1] = len(self._variants)
         return sizes
 
     def _row_with_variant(self, agent: int, row: np.ndarray) -> np.ndarray:
         """Only the task's own environment says which variant it is playing."""
         if row.shape == (self._variant_at + 1,) and row[-1] in range(len(self._variants)):
-            sizes = list(observation_fields(self._variants[int(row[-1])], agent).values())
+            sizes = self._sizes_of(self._variants[int(row[-1])], agent)
             padding = [1] * (self._variant_at - len(sizes))
             if ((row[:-1] >= 0) & (row[:-1] < sizes + padding)).all():
                 return row

@@ -26,10 +26,13 @@ from taxi_il.domains.taxi.envs.real_multi_taxi import (
 )
 from taxi_il.domains.taxi.envs.task_envs import task_env, taxi_observer
 from taxi_il.domains.taxi.envs.true_state import TrueState
+from taxi_il.domains.taxi.envs.view_codec import ViewCodec
 from taxi_il.domains.taxi.features.potential import bonus_left
 from taxi_il.domains.taxi.features.preprocessors import CROPPED_FEATURES, FEATURES
+from taxi_il.domains.taxi.features.view import WholeMapTables
 from taxi_il.domains.taxi.features.work_left import stops_left
-from taxi_il.domains.taxi.images.batch import ImageBatch
+from taxi_il.domains.taxi.images.batch import ObservedBatch
+from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.images.codecs import DrawingCodec, ImageCodec
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.sim.tables import TaskTables
@@ -92,7 +95,7 @@ class TaxiDomain(SimulatedDomain):
             self.evaluation_batch_size = Domain.evaluation_batch_size
         if len(task.variants) > 1 and (starts or not self.is_simulated):
             raise InputError(f"{task.name} has many variants, so it needs the simulator and takes no given starts")
-        self._tables: dict[torch.device, TaskTables] = {}
+        self._tables: dict[tuple[torch.device, type], TaskTables] = {}
 
     @classmethod
     def from_definition(cls, name: str, definition: Mapping[str, Any]) -> Self:
@@ -105,16 +108,16 @@ class TaxiDomain(SimulatedDomain):
     @classmethod
     def of_env(cls, env: Any) -> Self | None:
         options = options_of_real(env) if is_real_multi_taxi(env) else getattr(env, "options", None)
-        if not isinstance(options, Options):
-            return super().of_env(env)
-        return cls(Task(ENV_TASK_NAME, options), true_state=TrueState(env, options))
+        if isinstance(options, Options):
+            return cls(Task(ENV_TASK_NAME, options), true_state=TrueState(env))
+        own = super().of_env(env)
+        return own and cls(own.task, true_state=TrueState(env))
 
     def definition(self) -> dict[str, Any]:
         return self.task.definition()
 
     def limited_to(self, step_limit: int) -> Self:
-        limit = min(step_limit, self.step_limit or step_limit)
-        task = Task.from_definition(self.name, self.definition() | {"step_limit": limit})
+        task = Task.from_definition(self.name, self.definition() | {"step_limit": step_limit})
         return type(self)(task, true_state=self._true_state)
 
     def configured(self, backend: str = SIMULATOR, workers: int = 0, starts: Path | None = None) -> Self:
@@ -138,12 +141,15 @@ class TaxiDomain(SimulatedDomain):
             return other
         return type(other)(Task.from_definition(other.name, definition), other._backend, other.workers, other.starts)
 
-    def tables(self, device: torch.device) -> TaskTables:
-        """The task, where kernels run for a learner on `device`."""
-        device = kernel_device(device)
-        if device not in self._tables:
-            self._tables[device] = TaskTables(self.task, device)
-        return self._tables[device]
+    def tables(self, device: torch.device, reads_views: bool = False) -> TaskTables:
+        """The task, where kernels run for a learner on `device`. Unless those can read views, it refuses any."""
+        key = device, kind = (
+            kernel_device(device),
+            WholeMapTables if self.task.has_view and not reads_views else TaskTables,
+        )
+        if key not in self._tables:
+            self._tables[key] = kind(self.task, device)
+        return self._tables[key]
 
     def simulator(
         self, num_envs: int, device: torch.device, seed: int = 0, first_world: int = 0, restarts: bool = True
@@ -170,7 +176,9 @@ class TaxiDomain(SimulatedDomain):
 
     def observed_batch(self, num_envs: int, device: torch.device, seed: int) -> BatchEnv:
         batch = self.training_batch(num_envs, device, seed)
-        return ImageBatch(batch) if self.task.has_images and isinstance(batch, Simulator) else batch
+        if not (isinstance(batch, Simulator) and (self.task.has_images or self.task.has_view)):
+            return batch
+        return ObservedBatch(batch, Camera(batch.task) if self.task.has_images else None)
 
     @property
     def first_features(self) -> str:
@@ -242,7 +250,7 @@ class TaxiDomain(SimulatedDomain):
         return sorted(played_on._rules_in_force() - self._rules_in_force())
 
     def row_space(self) -> spaces.MultiDiscrete:
-        return spaces.MultiDiscrete(TaxiCodec(self.task).entry_sizes())
+        return spaces.MultiDiscrete(ViewCodec(self.task).entry_sizes())
 
     def recording(self, mode: str) -> Recording:
         return _Scenes(self)

@@ -5,12 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 import torch
 
 from agents import ImitationConfig, PpoConfig, load_agent, train
 from scripts import bc, evaluate, record
-from taxi_il import InputError, eval_agent, make_batch, register_domain
+from taxi_il import InputError, eval_agent, make_batch, make_env, register_domain
 from taxi_il.domains import registry
 from taxi_il.evaluation import episodes
 from taxi_il.hardware import CPU
@@ -152,6 +153,12 @@ def test_the_example_learns_from_its_file_and_its_checkpoint_runs_no_code(tmp_pa
         ("    best[HANDLE] = cell == goal", "", "the expert shortest_way flags no action"),
         ("compiled_expert(shortest_way)", "shortest_way", "wrapped in experts.compiled_expert"),
         ("masks_actions = True", "mask_actions = True", "did you mean `masks_actions`"),
+        ("    world.is_loaded = False\n", "", r"mine.py, line \d+: start does not set all of world.is_loaded"),
+        ("world.cell = draw_below(world, ", "world.cell = np.random.randint(", r"line \d+, in start: np.random"),
+        ("out.reward[0] += 20", "out.reward[0] += np.random.rand()", r"line \d+, in advance: np.random"),
+        ("draw_fraction(world) >=", "draw_below(9) >=", r"mine.py, line \d+, in advance: draw_below\(\) missing"),
+        ("def start(rules: Any, ", "def start(", r"mine.py, line \d+: start should take \(rules, world\)"),
+        ("out.reward[0] = -1", "out.reward[0] = np.nan", "advance paid nan"),
     ],
 )
 def test_a_mistake_in_a_kernel_is_found_before_it_is_compiled(tmp_path, right, wrong, message):
@@ -159,6 +166,97 @@ def test_a_mistake_in_a_kernel_is_found_before_it_is_compiled(tmp_path, right, w
     (tmp_path / "mine.py").write_text(EXAMPLE.read_text().replace(right, wrong))
     with pytest.raises(InputError, match=message):
         make_batch(tmp_path / "mine.py")
+
+
+COUNTER = """
+import random
+import numpy as np
+from gymnasium import spaces
+from numpy.random import randint
+from taxi_il import CompiledDomain, compiled, draw_below, record, register_domain
+
+WEIGHTS, NAMES = np.array([200, 100], np.uint8), {{0: 1}}
+
+def not_compiled(number):
+    return number
+
+@compiled
+def start(rules, world):
+    world.small, world.flag, world.seen[0] = 200, False, 0
+    {start}
+
+@compiled
+def advance(rules, world, actions, out):
+    {advance}
+    return False
+
+@compiled
+def observe(rules, world, rows):
+    rows[0, 0] = {observed}
+
+@register_domain
+class Counter(CompiledDomain):
+    kind, tasks = "counter", {{"counter": {{"step_limit": 5}}}}
+    world = record(flags="flag", small="u1", seen=("i4", (2,)))
+    start, advance, observe = start, advance, observe
+    observation_space, num_actions = spaces.Box(0, 255, (1,), np.uint8), 2
+"""
+
+
+@pytest.fixture
+def counter(tmp_path, monkeypatch):
+    """Makes the environment of a small domain, with one line of each function given."""
+    monkeypatch.setattr(registry, "DOMAINS", dict(registry.DOMAINS))
+
+    def make(start="pass", advance="pass", observed="0"):
+        (tmp_path / "counter.py").write_text(COUNTER.format(start=start, advance=advance, observed=observed))
+        return make_env(tmp_path / "counter.py")
+
+    yield make
+    gymnasium.registry.pop("taxi_il/counter-v0", None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ({"observed": "305"}, "line 25, in observe: 305 does not fit in uint8"),
+        ({"observed": "world.small + 105"}, "line 25, in observe: 305 does not fit in uint8"),
+        ({"observed": "WEIGHTS[0] + WEIGHTS[1]"}, "line 25, in observe: 300 does not fit in uint8"),
+        ({"advance": "world.small += 20"}, "line 20, in advance: 260 does not fit in uint8"),
+        ({"advance": "world.flg = True"}, "line 20, in advance: the record has no field 'flg'"),
+        ({"advance": "world.seen[1] += 1", "observed": "world.seen[1]"}, "start does not set all of world.seen"),
+        ({"advance": "out.reward[0] = world.flag - world.flag + world.seen[2]"}, "line 20, in advance: index 2"),
+        ({"advance": "if world.steps > 999: world.small = randint(9)"}, "line 20, in advance: np.random"),
+        ({"start": "world.small = random.randrange(9)"}, "line 16, in start: np.random and random"),
+        ({"advance": "world.small = [1, 2][actions[0]]"}, "line 20: Numba cannot compile this: .*may not create lists"),
+        ({"start": "world.small = np.zeros(3)[0]"}, "line 16: Numba cannot compile this: .*may not create lists"),
+        ({"advance": "world.small = NAMES[0]"}, "line 20: Numba cannot compile this: .*'NAMES'"),
+        ({"observed": "not_compiled(1)"}, "line 25: Numba cannot compile this: .*'not_compiled'"),
+        ({"advance": "import math"}, "line 20: Numba cannot compile this"),
+        ({"advance": "if world.steps > 999: draw_below(9)"}, "line 20: Numba cannot compile this"),
+    ],
+)
+def test_what_compiled_code_would_get_wrong_is_refused_in_one_line(counter, lines, message):
+    with pytest.raises(InputError, match=message) as caught:
+        counter(**lines)
+    assert "\n" not in str(caught.value)
+    assert "counter.py, line" in str(caught.value)
+    assert "counter" not in registry.DOMAINS
+
+
+def test_the_trial_computes_as_compiled_code_does(counter):
+    sign = "(world.small > 0) - (draw_below(world, 2) > 5)"
+    env = counter(advance=f"world.small = (world.small * 300) // 400 + ({sign})", observed="world.small + ~world.flag")
+    assert [env.reset(seed=0)[0].item(), env.step(0)[0].item()] == [201, 152]
+
+
+def test_rules_that_read_the_step_limit_are_not_played_past_it(counter):
+    counter(observed="rules.step_limit - world.steps")
+    env = gymnasium.make("taxi_il/counter-v0", max_episode_steps=9)
+    env.reset(seed=0)
+    assert [env.step(0)[0].item() for _ in range(5)] == [4, 3, 2, 1, 0]
+    with pytest.raises(InputError, match="depend on its step_limit of 5"):
+        env.step(0)
 
 
 def test_a_copy_of_a_domains_file_does_not_meet_the_originals_cached_kernels(tmp_path):

@@ -10,7 +10,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
-from taxi_il import InputError, make_batch, make_env, make_vector_env
+from taxi_il import InputError, hardware, make_batch, make_env, make_vector_env
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 PICKUP3 = "taxi_il/pickup3-v0"
@@ -36,7 +36,9 @@ def play(envs, steps=25, seed=SEEDS):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize(("task", "limit"), [("windy3", 7), ("cartpole", 12), ("pixels3", 7), ("courier", 7)])
+@pytest.mark.parametrize(
+    ("task", "limit"), [("windy3", 7), ("cartpole", 12), ("pixels3", 7), ("search3", 7), ("courier", 7)]
+)
 def test_it_plays_as_gymnasiums_own_vector_of_single_environments(task, limit, mode):
     make_env(EXAMPLES / "courier.py")
     env_id = f"taxi_il/{task}-v0"
@@ -130,6 +132,28 @@ def test_the_stable_baselines3_example(capsys):
     assert {"sb3", "ours"} <= set(capsys.readouterr().out.split())
 
 
-def test_a_step_limit_above_the_tasks_gets_a_warning():
-    with pytest.warns(UserWarning, match="does nothing above the task's step limit of 50"):
-        gymnasium.make_vec("taxi_il/pickup3-v0", 2, max_episode_steps=100)
+def test_it_collects_each_worlds_frames():
+    envs = gymnasium.make_vec("taxi_il/cartpole-v0", 2, render_mode="rgb_array_list")
+    envs.reset(seed=0)
+    envs.step([0, 1])
+    assert [np.shape(frames) for frames in envs.render()] == [(2, 120, 340, 3)] * 2
+
+
+@pytest.mark.parametrize("render_mode", [None, "ansi"])
+def test_a_mask_under_another_name_resets_nothing(render_mode):
+    envs = gymnasium.make_vec(PICKUP3, 2, render_mode=render_mode)
+    envs.reset(seed=0)
+    untouched = copy.deepcopy(envs)
+    with pytest.raises(InputError, match="name the option \"reset_mask\", not 'mask'"):
+        envs.reset(options={"mask": np.array([True, False])})
+    assert envs.step([0, 0])[0].tolist() == untouched.step([0, 0])[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("task", "num_envs", "render_mode"),
+    [("pixels3", 10**6, None), ("pickup3", 4_096_000, None), ("pickup3", 10**6, "ansi")],
+)
+def test_more_environments_than_fit_in_memory_are_refused(task, num_envs, render_mode, monkeypatch):
+    monkeypatch.setattr(hardware, "free_ram", lambda: 2 * 10**9)
+    with pytest.raises(InputError, match=f"{num_envs:,} environments would take .* lower num_envs"):
+        gymnasium.make_vec(f"taxi_il/{task}-v0", num_envs, render_mode=render_mode)

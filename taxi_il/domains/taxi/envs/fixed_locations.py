@@ -52,7 +52,7 @@ class _FixedLocations:
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         begun, bare = self.env.reset(seed=seed, options=options), self.env.unwrapped
-        state = bare.state()
+        state = getattr(bare, "snapshot", bare.state)()  # multi-taxi's own environments have only `state`
         for member, place in zip(getattr(state, self._group), self._places, strict=False):
             setattr(member, self._attribute, place)
         bare.set_state(state)

@@ -24,23 +24,23 @@ class MultiTaxiEnv(TaxiEnv, ParallelEnv):
     """Called when `set_state` changes who is in the episode, for a wrapper that keeps its own list."""
 
     def observation_space(self, agent: str) -> spaces.Space:
-        return self._world.observation_spaces[self._ids[agent]]
+        return self.world.observation_spaces[self._ids[agent]]
 
     def action_space(self, agent: str) -> spaces.Discrete:
-        return self._world.action_spaces[self._ids[agent]]
+        return self.world.action_spaces[self._ids[agent]]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
         """`options={"start": ...}` gives the places instead of drawing them."""
         if options is not _CARRY_ON:
-            self._world.reset(seed, options)
+            self.world.reset(seed, options)
             self.agents = list(self.possible_agents)
         return self.observe_all(), {agent: {} for agent in self.agents}
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         taxis = {agent: self._ids[agent] for agent in self.agents}
-        self._world.set_actions(actions, taxis)
-        self._world.step()
-        obs, reward, terminated, truncated, info = self._world.results(taxis)
+        self.world.set_actions(actions, taxis)
+        self.world.step()
+        obs, reward, terminated, truncated, info = self.world.results(taxis)
         self.agents = [agent for agent in self.agents if not (terminated[agent] or truncated[agent])]
         return obs, reward, terminated, truncated, info
 

@@ -23,21 +23,21 @@ class SingleTaxiEnv(TaxiEnv, gymnasium.Env):
         super().__init__(render_mode, initial_seed, **options)
         if self.options.num_taxis != 1:
             raise InputError("num_taxis: gym_env has one taxi; for several, use multi_taxi_v0.parallel_env")
-        self.observation_space, self.action_space = self._world.observation_spaces[0], self._world.action_spaces[0]
+        self.observation_space, self.action_space = self.world.observation_spaces[0], self.world.action_spaces[0]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"start": ...}` gives the places instead of drawing them."""
         super().reset(seed=seed)
-        self._world.reset(seed, options)
+        self.world.reset(seed, options)
         self.agents = [FIRST_AGENT]
-        return self._world.observation(0), {}
+        return self.world.observation(0), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._world.set_action(0, action)
-        self._world.step()
-        if not self._world.is_running:
+        self.world.set_action(0, action)
+        self.world.step()
+        if not self.world.is_running:
             self.agents = []
-        return self._world.result(0)
+        return self.world.result(0)
 
     def observe_all(self) -> Any:
         return self.observe()

@@ -12,6 +12,7 @@ from taxi_il.domains.taxi.drawing import render
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.envs.state_records import StateRecords
 from taxi_il.domains.taxi.envs.step_info import StepInfo
+from taxi_il.domains.taxi.features.view import WRITE_VIEWS, sizes_in_view
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.sim.rules import jobs_left
 from taxi_il.domains.taxi.sim.simulator import Simulator
@@ -96,7 +97,7 @@ class SingleWorld(OneWorld):
         """With `clear_dead_taxis`, a dead taxi is out of the episode unless it is among `staying`."""
         self._records.write(state, staying)
         self.simulator.resume()
-        self.is_running = self.has_begun = True
+        self.begin()
 
     def agents_in_episode(self) -> list[str]:
         return [agent for agent, is_in in zip(self.agents, self._taxis["in_episode"], strict=False) if is_in]
@@ -135,3 +136,19 @@ class SingleWorld(OneWorld):
 
     def _draw(self, mode: str) -> str | np.ndarray | None:
         return render(self.task, self.rows, mode)
+
+
+class ViewWorld(SingleWorld):
+    """Its symbolic observations keep to each taxi's `field_of_view`."""
+
+    def __init__(self, options: Options, render_mode: str | None = None, seed: int | None = None) -> None:
+        super().__init__(options, render_mode, seed)
+        taxis, rows = range(options.num_taxis), self.simulator.latest.obs
+        self.observation_spaces = [observation_space(options, taxi, sizes_in_view(options, taxi)) for taxi in taxis]
+        views = torch.zeros_like(rows)
+        self._write_views = WRITE_VIEWS.bind(CPU, 1, self.simulator.task.rules, rows, views)
+        self._obs = [views.numpy()[0, taxi, : len(self.fields[taxi])] for taxi in taxis]
+
+    def symbolic(self, taxi: int) -> np.ndarray:
+        self._write_views()
+        return super().symbolic(taxi)

@@ -9,11 +9,11 @@ import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from taxi_il.domains.taxi.codec import TaxiCodec
 from taxi_il.domains.taxi.drawing import render
 from taxi_il.domains.taxi.envs.multi_taxi_v0 import MultiTaxiEnv
 from taxi_il.domains.taxi.envs.single_taxi_v0 import SingleTaxiEnv
 from taxi_il.domains.taxi.envs.single_world import ByAgent, observation_space
+from taxi_il.domains.taxi.features.view import views_of
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import as_observed
@@ -25,10 +25,26 @@ from taxi_il.hardware import CPU
 
 def task_env(domain: Any, render_mode: str | None) -> gymnasium.Env | ParallelEnv:
     """`domain` is a `TaxiDomain`."""
-    options, *others = domain.task.variants
-    if others:
-        return (VariantsParallelEnv if options.num_taxis > 1 else VariantsGymEnv)(domain, render_mode)
-    return (MultiTaxiEnv if options.num_taxis > 1 else SingleTaxiEnv)(render_mode, **options.keywords())
+    is_fleet = domain.task.options.num_taxis > 1
+    if len(domain.task.variants) > 1:
+        return (VariantsParallelEnv if is_fleet else VariantsGymEnv)(domain, render_mode)
+    return (TaskParallelEnv if is_fleet else TaskGymEnv)(domain, render_mode)
+
+
+class TaskGymEnv(SingleTaxiEnv):
+    def __init__(self, domain: Any, render_mode: str | None = None) -> None:
+        self.keeps_to_view = domain.task.has_view
+        super().__init__(render_mode, **domain.task.variants[0].keywords())
+
+
+class TaskParallelEnv(MultiTaxiEnv):
+    def __init__(self, domain: Any, render_mode: str | None = None) -> None:
+        self.keeps_to_view, self.state_space = domain.task.has_view, domain.state_space()
+        super().__init__(render_mode, **domain.task.variants[0].keywords())
+
+    def state(self) -> np.ndarray:
+        """An array, as PettingZoo asks. `snapshot` gives the `State`."""
+        return self.world.flat_state()
 
 
 def taxi_observer(tables: TaskTables, taxi: int = 0) -> Callable[[np.ndarray], Any]:
@@ -36,14 +52,19 @@ def taxi_observer(tables: TaskTables, taxi: int = 0) -> Callable[[np.ndarray], A
     options = tables.variants[0]
     if len({variant.taxis[taxi].observation_type for variant in tables.variants}) > 1:
         raise InputError("an environment has one observation space, so observation_type cannot vary within the mix")
+    has_view = any(variant.taxis[taxi].field_of_view is not None for variant in tables.variants)
+
+    def symbolic(rows: np.ndarray) -> np.ndarray:
+        return (views_of(tables, torch.from_numpy(rows)).numpy() if has_view else rows)[:, taxi].astype(np.int64)
+
     if not options.taxis[taxi].has_image:
-        return lambda rows: rows[:, taxi].astype(np.int64)
+        return symbolic
     camera = Camera(tables, taxi)
 
     def images(rows: np.ndarray) -> np.ndarray:
         return camera(torch.from_numpy(rows)).numpy()[:, 0]
 
-    return lambda rows: as_observed(options, taxi, rows[:, taxi].astype(np.int64), lambda: images(rows))
+    return lambda rows: as_observed(options, taxi, symbolic(rows), lambda: images(rows))
 
 
 class _VariantsWorld(OneWorld):
@@ -53,9 +74,12 @@ class _VariantsWorld(OneWorld):
         super().__init__(task, render_mode)
         self._observers = [taxi_observer(self.simulator.task, taxi) for taxi in range(len(self.rows))]
 
-    def result(self, taxi: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def observation(self, taxi: int) -> Any:
         batch = self._observers[taxi](self.rows[None])
-        obs = {key: part[0] for key, part in batch.items()} if isinstance(batch, dict) else batch[0]
+        return {key: part[0] for key, part in batch.items()} if isinstance(batch, dict) else batch[0]
+
+    def result(self, taxi: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs = self.observation(taxi)
         return obs, self.rewards.item(taxi), self.terminated.item(taxi), self.truncated.item(taxi), {}
 
     def _make_simulator(self) -> Any:
@@ -73,16 +97,16 @@ class _VariantsEnv:
     """The spaces fit the largest variant. A symbolic observation is padded with zeros, and ends with the variant."""
 
     def __init__(self, domain: Any, render_mode: str | None = None) -> None:
-        self.domain, self.render_mode, self._world = domain, render_mode, _VariantsWorld(domain, render_mode)
+        self.domain, self.render_mode, self.world = domain, render_mode, _VariantsWorld(domain, render_mode)
         self.metadata = {"name": domain.name, "render_modes": RENDER_MODES, "render_fps": 4}
-        self._num_actions = domain.codec.action_space.size
+        self.keeps_to_view, self._num_actions = domain.task.has_view, domain.codec.action_space.size
         self._observation_spaces = [
             observation_space(domain.task.variants[0], taxi, sizes)
-            for taxi, sizes in enumerate(TaxiCodec(domain.task).entry_sizes())
+            for taxi, sizes in enumerate(domain.row_space().nvec)
         ]
 
     def render(self) -> Any:
-        return self._world.render()
+        return self.world.render()
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -94,14 +118,14 @@ class VariantsGymEnv(_VariantsEnv, gymnasium.Env):
         self.observation_space, self.action_space = self._observation_spaces[0], spaces.Discrete(self._num_actions)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        self._world.reset(seed, options)
+        self.world.reset(seed, options)
         super().reset(seed=None if seed is None else int(seed))
-        return self._world.result(0)[0], {}
+        return self.world.observation(0), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._world.choose(0, action, self._num_actions)
-        self._world.step()
-        return self._world.result(0)
+        self.world.choose(0, action, self._num_actions)
+        self.world.step()
+        return self.world.result(0)
 
 
 class VariantsParallelEnv(_VariantsEnv, ParallelEnv):
@@ -111,6 +135,10 @@ class VariantsParallelEnv(_VariantsEnv, ParallelEnv):
         self.agents: list[str] = []
         self.observation_spaces = dict(zip(self.possible_agents, self._observation_spaces, strict=True))
         self.action_spaces = {agent: spaces.Discrete(self._num_actions) for agent in self.possible_agents}
+        self.state_space = domain.state_space()
+
+    def state(self) -> np.ndarray:
+        return self.world.flat_state()
 
     def observation_space(self, agent: str) -> spaces.Space:
         return self.observation_spaces[agent]
@@ -119,7 +147,7 @@ class VariantsParallelEnv(_VariantsEnv, ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
-        self._world.reset(seed, options)
+        self.world.reset(seed, options)
         self.agents = list(self.possible_agents)
         obs, *_, info = self._results()
         return obs, info
@@ -128,12 +156,12 @@ class VariantsParallelEnv(_VariantsEnv, ParallelEnv):
         for agent in self.agents:
             if agent not in actions:
                 raise InputError(f"no action was given for {agent}")
-            self._world.choose(self.possible_agents.index(agent), actions[agent], self._num_actions)
-        self._world.step()
+            self.world.choose(self.possible_agents.index(agent), actions[agent], self._num_actions)
+        self.world.step()
         obs, reward, terminated, truncated, info = self._results()
         self.agents = [agent for agent in self.agents if not (terminated[agent] or truncated[agent])]
         return obs, reward, terminated, truncated, info
 
     def _results(self) -> list[ByAgent]:
-        results = [self._world.result(self.possible_agents.index(agent)) for agent in self.agents]
+        results = [self.world.result(self.possible_agents.index(agent)) for agent in self.agents]
         return [dict(zip(self.agents, column, strict=True)) for column in zip(*results, strict=True)]

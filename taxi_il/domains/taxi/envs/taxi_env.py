@@ -6,7 +6,7 @@ from typing import Any
 
 from taxi_il.domains.taxi.envs.arguments import OptionAttributes
 from taxi_il.domains.taxi.envs.lookahead import Lookahead
-from taxi_il.domains.taxi.envs.single_world import SingleWorld
+from taxi_il.domains.taxi.envs.single_world import SingleWorld, ViewWorld
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.errors import InputError, unknown
@@ -15,45 +15,52 @@ FIRST_AGENT = "taxi_0"
 
 
 class TaxiEnv(OptionAttributes):
+    keeps_to_view = False
+    """Whether a `field_of_view` also limits symbolic observations. In multi-taxi's interface it does not."""
+
     def __init__(self, render_mode: str | None = None, initial_seed: int | None = None, **options: Any) -> None:
         self.options = Options.from_keywords(options)
-        self._world = SingleWorld(self.options, render_mode, initial_seed)
+        self.world = (ViewWorld if self.keeps_to_view else SingleWorld)(self.options, render_mode, initial_seed)
         self.render_mode = render_mode
         self.possible_agents = self.options.agents
         self.agents = list(self.possible_agents)
         self._ids = {agent: taxi for taxi, agent in enumerate(self.possible_agents)}
-        if any(taxi.field_of_view is not None and not taxi.has_image for taxi in self.options.taxis):
+        has_idle_view = any(taxi.field_of_view is not None and not taxi.has_image for taxi in self.options.taxis)
+        if has_idle_view and not self.keeps_to_view:
             warnings.warn(
-                "symbolic observations show the whole map; field_of_view crops only images, and grid features",
+                "symbolic observations show the whole map, as multi-taxi's do; make_env gives a task's view alone",
                 stacklevel=4,
             )
 
     def render(self) -> Any:
-        return self._world.render()
+        return self.world.render()
 
     def seed(self, seed: int | None = None) -> None:
-        self._world.seed(seed)
+        self.world.seed(seed)
 
     def get_action_map(self, agent: str = FIRST_AGENT) -> dict[str, int]:
         return {name: action for action, name in self.get_action_meanings(agent).items()}
 
     def get_action_meanings(self, agent: str = FIRST_AGENT) -> dict[int, str]:
-        return dict(enumerate(self._world.action_names[self._taxi(agent)]))
+        return dict(enumerate(self.world.action_names[self._taxi(agent)]))
 
     def get_observation_meanings(self, agent: str = FIRST_AGENT) -> Any:
-        return self._world.observation_meanings(self._taxi(agent))
+        return self.world.observation_meanings(self._taxi(agent))
 
     def observe(self, agent: str = FIRST_AGENT) -> Any:
         return self._world_at(None).observation(self._taxi(agent))
 
-    def state(self) -> Any:
-        """A `State`. It is a copy, so edits take effect through `set_state`."""
+    def snapshot(self) -> State:
+        """A copy, so edits take effect through `set_state`."""
         return self._world_at(None).state()
+
+    def state(self) -> Any:
+        return self.snapshot()
 
     def set_state(self, state: State) -> None:
         """Carry on from `state`, even after the episode has ended. The random stream stays where it is."""
-        self._world.set_state(state, staying=self.agents)
-        self.agents = self._world.agents_in_episode()
+        self.world.set_state(state, staying=self.agents)
+        self.agents = self.world.agents_in_episode()
 
     def objective_achieved(self, state: State | None = None) -> bool:
         return self._world_at(state).is_solved()
@@ -69,9 +76,9 @@ class TaxiEnv(OptionAttributes):
     def _world_at(self, state: State | None) -> SingleWorld:
         if state is not None:
             return self._lookahead.at(state)
-        if not self._world.has_begun:
+        if not self.world.has_begun:
             raise InputError("there is no state yet; call reset()")
-        return self._world
+        return self.world
 
     def _taxi(self, agent: str) -> int:
         if agent not in self._ids:

@@ -1,4 +1,4 @@
-"""Lets whatever was made from an environment with images read that environment's state."""
+"""Lets whatever was made from an environment with images or a view read that environment's state."""
 
 import weakref
 from collections.abc import Mapping
@@ -8,28 +8,35 @@ from typing import Any
 import numpy as np
 
 from taxi_il.domains.taxi.envs.lookahead import Lookahead
-from taxi_il.domains.taxi.envs.real_multi_taxi import is_real_multi_taxi
-from taxi_il.domains.taxi.world.options import Options
-from taxi_il.errors import InputError
+from taxi_il.domains.taxi.envs.real_multi_taxi import is_real_multi_taxi, options_of_real
 
 
 class TrueState:
     """For a bare environment, ours or multi-taxi's."""
 
-    def __init__(self, env: Any, options: Options) -> None:
+    def __init__(self, env: Any) -> None:
         # Weak, since features are cached for as long as their environment lives.
-        self._env, self._options = weakref.ref(env), options
-        self.is_real = is_real_multi_taxi(env)
+        self._env = weakref.ref(env)
+        self.is_real, self.is_hidden = is_real_multi_taxi(env), getattr(env, "keeps_to_view", False)
 
-    def __call__(self, taxi: int, image: np.ndarray) -> np.ndarray | None:
-        """The taxi's symbolic observation, unless the environment has moved on since it gave `image`."""
+    def __call__(self, taxi: int, seen: np.ndarray) -> np.ndarray | None:
+        """The taxi's symbolic row, unless the environment has moved on since it gave `seen`, an image or a view."""
         env: Any = self._env()
-        agent = self._options.agents[taxi]
+        if self.is_real:
+            return self._of_real(env, taxi, seen)
+        if env is None or not env.world.has_begun:
+            return None
+        latest = env.world.observation(taxi)
+        if isinstance(latest, Mapping):
+            latest = latest["image" if np.ndim(seen) == 3 else "symbolic"]
+        return env.world.rows[taxi].copy() if np.array_equal(seen, latest) else None
+
+    def _of_real(self, env: Any, taxi: int, image: np.ndarray) -> np.ndarray | None:
         try:
             state = env.state()
-        except (AttributeError, InputError):  # it is gone, or was never reset
+        except AttributeError:  # it is gone, or was never reset
             return None
-        if agent in env.agents:
+        if (agent := env.possible_agents[taxi]) in env.agents:
             seen = env.observe_all()
             if not np.array_equal(image, seen[agent] if isinstance(seen, Mapping) else seen):
                 return None
@@ -37,4 +44,4 @@ class TrueState:
 
     @cached_property
     def _lookahead(self) -> Lookahead:
-        return Lookahead(self._options)
+        return Lookahead(options_of_real(self._env()))

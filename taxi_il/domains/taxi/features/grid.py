@@ -1,6 +1,6 @@
 """`grid` features: map planes for a CNN, centred on the taxi."""
 
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.features.view import read_views
 from taxi_il.domains.taxi.sim.records import NOWHERE, NUM_MOVES, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import is_waiting
 from taxi_il.domains.taxi.sim.stops import open_stop, pending_stop
@@ -72,7 +72,7 @@ def _looks_open(rules: Rules, world: World, taxi: int, number: int) -> bool:
 @compiled
 def write_grid(index: int, variants: Array, worlds: Array, obs: Array, features: Array) -> None:
     world = worlds[index]
-    rules = read_world(variants, world, obs[index])
+    rules = read_views(variants, world, obs[index])
     for taxi in range(rules.num_taxis):
         planes = features[index, taxi]
         _draw_map(rules, world, taxi, planes)

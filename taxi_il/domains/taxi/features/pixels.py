@@ -16,7 +16,7 @@ class Pixels:
     dtype = torch.uint8
 
     def __init__(self, domain: Any, device: torch.device) -> None:
-        tables = domain.tables(device)
+        tables = domain.tables(device, reads_views=True)
         taxis = [(options, taxi) for options in tables.variants for taxi in range(tables.num_taxis)]
         if len({tuple(options.action_names(taxi)) for options, taxi in taxis}) > 1:
             raise InputError(f"pixels features need taxis with the same actions; {domain.name} needs routes")

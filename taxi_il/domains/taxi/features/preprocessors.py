@@ -76,8 +76,13 @@ def _symbolic(domain: Any, device: torch.device) -> Preprocessor:
 
 
 def _grid(domain: Any, device: torch.device) -> Preprocessor:
-    shape = grid_shape(_the_one_layout(domain, "grid"))
-    return KernelPreprocessor(domain.tables(device), WRITE_GRID, shape, torch.uint8)
+    variants = domain.task.variants
+    if not domain.task.has_view or len(variants) == 1:
+        _the_one_layout(domain, "grid")
+    elif len({tuple(own.action_names(taxi)) for own in variants for taxi in range(own.num_taxis)}) > 1:
+        raise InputError(f"grid features need the same actions for every taxi and variant of {domain.name}")
+    shape = tuple(map(max, zip(*map(grid_shape, variants), strict=True)))
+    return KernelPreprocessor(domain.tables(device, reads_views=True), WRITE_GRID, shape, torch.uint8)
 
 
 def _routes(domain: Any, device: torch.device) -> Preprocessor:

@@ -5,7 +5,7 @@ cannot be turned back into a state, so it travels in a longer row.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,45 +14,41 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from taxi_il.domains.taxi.codec import TaxiCodec
+from taxi_il.domains.taxi.envs.true_state import TrueState
+from taxi_il.domains.taxi.envs.view_codec import ViewCodec
 from taxi_il.domains.taxi.images.camera import Camera
-from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import as_observed, image_shape
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.envs.host_batch import is_parallel
 from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
-
-StateBehind = Callable[[int, np.ndarray], np.ndarray | None]
-"""From a taxi and its image to its symbolic observation, if that can be had."""
 
 _WIDTH_TOLERANCE = 3
 """multi-taxi's cropped images miss the width of their own space by a pixel or two, depending on the taxi's place."""
 
 
-class ImageCodec(TaxiCodec):
+class ImageCodec(ViewCodec):
     """A row is the symbolic one, then a 1 if that is unknown, then the image's bytes."""
 
-    def __init__(self, task: Task, state_behind: StateBehind | None = None) -> None:
-        super().__init__(task)
-        self._state_behind, self._flag_at = state_behind, self.observation_size
+    def __init__(self, task: Task, true_state: TrueState | None = None) -> None:
+        super().__init__(task, true_state)
+        self._flag_at = self.observation_size
         self._shapes = [image_shape(task.variants[0], taxi) for taxi in range(len(self.agents))]
         self.observation_size += 1 + math.ceil(max(map(math.prod, self._shapes)) / self.dtype.itemsize)
 
     def encode_one(self, agent: int, obs: Any, info: Mapping[str, Any]) -> np.ndarray:
+        state: np.ndarray | None
         if isinstance(obs, Mapping):
             if obs.keys() != {"image", "symbolic"}:
                 raise InputError(f"a mixed observation has the keys 'image' and 'symbolic', not {list(obs)}")
-            image, state = obs["image"], obs["symbolic"]
+            image, state = obs["image"], super().encode_one(agent, obs["symbolic"], info)
         elif self._variants[0].taxis[agent].observation_type == "symbolic" and not _has_image(obs):
-            image, state = None, obs
+            image, state = None, super().encode_one(agent, obs, info)
         else:
-            image, state = obs, self._state_behind(agent, obs) if self._state_behind else None
+            image, state = obs, self._true_state(agent, obs) if self._true_state else None
         row = np.zeros(self.observation_size, np.int32)
         if state is None:
             row[self._flag_at] = 1
         else:
-            state = super().encode_one(agent, state, info)
             row[: len(state)] = state
         if image is not None:
             self._store(np.asarray(image), self._image_in(row, agent))
@@ -83,36 +79,36 @@ def images_in(rows: Tensor, state_size: int, shape: tuple[int, ...]) -> Tensor:
     return rows[..., state_size + 1 :].contiguous().view(torch.uint8)[..., : math.prod(shape)].unflatten(-1, shape)
 
 
-class DrawingCodec(TaxiCodec):
+class DrawingCodec(ViewCodec):
     """The simulator's rows, for a task that has images or a field of view."""
 
-    def __init__(self, task: Task, state_behind: StateBehind | None = None) -> None:
-        super().__init__(task)
-        self._task, self._with_images = task, ImageCodec(task, state_behind)
+    def __init__(self, task: Task, true_state: TrueState | None = None) -> None:
+        super().__init__(task, true_state)
+        self._with_images = ImageCodec(task, true_state)
 
-    def for_environment(self, env: Any) -> TaxiCodec:
+    def for_environment(self, env: Any) -> ViewCodec:
         observed = map(env.observation_space, env.possible_agents) if is_parallel(env) else [env.observation_space]
-        return self if all(isinstance(space, spaces.MultiDiscrete) for space in observed) else self._with_images
+        is_symbolic = all(isinstance(space, spaces.MultiDiscrete) for space in observed)
+        return super().for_environment(env) if is_symbolic else self._with_images.for_environment(env)
 
     def encode(self, obs: Any, info: Mapping[str, Any] | None = None) -> np.ndarray:
         return self._with_images.encode(obs, info) if _has_image(obs) else super().encode(obs, info)
 
     def decode(self, rows: np.ndarray) -> Any:
-        options = self._variants[rows[0, -1] if self._has_variants else 0]
+        options, shown = self._variants[rows[0, -1] if self._has_variants else 0], self._shown(rows)
 
         def observed(taxi: int) -> Any:
             def image() -> np.ndarray:
                 return self._cameras[taxi](torch.from_numpy(rows)[None])[0, 0].numpy()
 
-            return as_observed(options, taxi, self.decode_one(taxi, rows[taxi]), image)
+            return as_observed(options, taxi, self.decode_one(taxi, shown[taxi]), image)
 
         by_name = {name: observed(taxi) for taxi, name in enumerate(self.agents) if not self.is_absent(rows[taxi])}
         return by_name if self.speaks_dicts else by_name[self.agents[0]]
 
     @cached_property
     def _cameras(self) -> list[Camera]:
-        tables = TaskTables(self._task, CPU)
-        return [Camera(tables, taxi) for taxi in range(tables.num_taxis)]
+        return [Camera(self._tables, taxi) for taxi in range(len(self.agents))]
 
 
 def _has_image(obs: Any) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from taxi_il.domains.taxi.features.view import read_views
 from taxi_il.domains.taxi.images.lattice import CELL_WIDTH, Lattice
 from taxi_il.domains.taxi.images.look import (
     DEAD_TAXI,
@@ -14,8 +15,7 @@ from taxi_il.domains.taxi.images.look import (
     SPENT_FUEL,
     WALL_WIDTH,
 )
-from taxi_il.domains.taxi.sim.observe import read_world
-from taxi_il.domains.taxi.sim.records import UNLIMITED
+from taxi_il.domains.taxi.sim.records import NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import has_arrived, is_waiting
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Rules, World
@@ -78,6 +78,8 @@ def _fill(
     rules: Rules, world: World, taxi: int, canvas: Canvas, image: Array, cell: int, box: tuple[int, ...], colour: int
 ) -> None:
     """Colour a part of a cell, if it is in view. `box` is the cell's half, and two distances from its west wall."""
+    if cell == NOWHERE:
+        return
     lattice, own, (half, start, stop) = canvas.lattice, rules.cells[world.taxis[taxi].cell], box
     top, left = _corner(canvas, own.row, own.col)
     row, col = rules.cells[cell].row - top, rules.cells[cell].col - left
@@ -124,7 +126,7 @@ def _paint_taxis(rules: Rules, world: World, taxi: int, canvas: Canvas, image: A
 def paint_contents(index: int, variants: Array, worlds: Array, obs: Array, canvas: Canvas) -> None:
     if canvas.is_wanted[index]:
         world = worlds[index]
-        rules = read_world(variants, world, obs[index])
+        rules = read_views(variants, world, obs[index])
         for nth in range(canvas.images.shape[1]):
             _paint_passengers(rules, world, canvas.first_taxi + nth, canvas, canvas.images[index, nth])
             _paint_taxis(rules, world, canvas.first_taxi + nth, canvas, canvas.images[index, nth])
