@@ -14,7 +14,7 @@ class RecordConfig(Checked):
     """Save an expert's episodes as a Minari dataset, which the bc command clones with --demonstrations."""
 
     out: Path
-    """The dataset's folder."""
+    """The dataset's folder. Inside Minari's root, its path is its id, and ends in a version such as -v0."""
     task: str = "pickup3"
     """A named task, a TOML or layout file, or a domain's Python file."""
     expert: str = "bfs"
@@ -32,6 +32,7 @@ class RecordConfig(Checked):
 def record(config: RecordConfig) -> None:
     # Imported here so that --help does not wait for torch.
     from taxi_il.datasets.recording import check_can_record, write_demonstrations
+    from taxi_il.domains.reference import DomainRef
     from taxi_il.domains.registry import load_domain
     from taxi_il.hardware import resolve_device
 
@@ -40,8 +41,8 @@ def record(config: RecordConfig) -> None:
     expert = config.expert if "expert" in config.model_fields_set else domain.baseline or config.expert
     if domain.repeats_itself and config.episodes > 1:
         warnings.warn(f"all episodes of {domain.name} are the same; set action_noise in a task file", stacklevel=1)
-    teacher = domain.expert(expert, device)
-    steps = write_demonstrations(config.out, domain, teacher, expert, config.episodes, config.seed, device)
+    teacher, origin = domain.expert(expert, device), DomainRef.to(domain).settings() | {"expert": expert}
+    steps = write_demonstrations(config.out, domain, teacher, origin, config.episodes, config.seed, device)
     print(f"Wrote {config.episodes:,} episodes of {domain.name}, {steps:,} steps in all, to {config.out}.")
 
 

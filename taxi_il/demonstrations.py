@@ -83,7 +83,7 @@ class Demonstrations:
         environment = Environment.of(domain)
         with validating(self.path):
             spaces = environment.observation_spaces[0], environment.action_spaces[0]
-            arrays = read_minari(self.folder, spaces) if self.folder else read_npz(self.path, domain.is_simulated)
+            arrays = read_minari(self.folder, spaces) if self.folder else read_npz(self.path, environment)
         with validating(f"{self.path} does not fit {domain.name}"):
             steps = encoded(arrays, environment)
         recorded, spec = self.recorded_env, environment.spec

@@ -1,7 +1,7 @@
 """A dataset's arrays, whatever file they came from, and the check of one against a Gymnasium space."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,15 @@ class Arrays:
 
 def root_of(name: str) -> str:
     return name.partition("/")[0]
+
+
+def named_leaves(name: str, whole: Any) -> Iterator[tuple[str, Any]]:
+    """The named parts of a nested space, or of values from one."""
+    if isinstance(whole, Mapping | tuple | spaces.Tuple):
+        for key, part in whole.items() if isinstance(whole, Mapping) else enumerate(whole):
+            yield from named_leaves(f"{name}/{key}", part)
+    else:
+        yield name, whole
 
 
 def entry_at(part: Any, step: int) -> Any:

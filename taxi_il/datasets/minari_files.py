@@ -9,7 +9,7 @@ import json
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -19,7 +19,15 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from taxi_il.datasets.arrays import ACTIONS, BEST_ACTIONS, COPIES_WHILE_READING, MASKS, OBSERVATIONS, Arrays
+from taxi_il.datasets.arrays import (
+    ACTIONS,
+    BEST_ACTIONS,
+    COPIES_WHILE_READING,
+    MASKS,
+    OBSERVATIONS,
+    Arrays,
+    named_leaves,
+)
 from taxi_il.errors import InputError, read_text
 from taxi_il.hardware import CPU, check_memory
 
@@ -27,14 +35,18 @@ DATA, METADATA, EPISODES, OUR_KEY = "data", "metadata.json", "main_data.hdf5", "
 DEMONSTRATIONS_FORMAT_VERSION = 1
 
 
+def local_datasets() -> Path:
+    """Minari's root. Its own function for this would make the folder."""
+    return Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets")
+
+
 def find_data(path: Path) -> Path | None:
     """The folder with the metadata, given that folder, a file in it, the dataset's folder or its local id."""
-    datasets = Path(os.environ.get("MINARI_DATASETS_PATH") or Path.home() / ".minari/datasets")
     is_inside = path.name in (METADATA, EPISODES) and path.is_file()
     places = [
         path.resolve() / DATA,
         path.parent if is_inside else path,
-        *([] if path.is_file() else [datasets / path / DATA]),
+        *([] if path.is_file() else [local_datasets() / path / DATA]),
     ]
     return next((place for place in places if (place / METADATA).is_file()), None)
 
@@ -56,7 +68,7 @@ def read_minari(data: Path, environment_spaces: tuple[spaces.Space, spaces.Space
             minari.serialization.deserialize_space(metadata[key]) if key in metadata else space
             for key, space in zip(("observation_space", "action_space"), environment_spaces, strict=True)
         )
-        leaves = dict([*_leaves(OBSERVATIONS, observations), *_leaves(ACTIONS, actions)])
+        leaves = dict([*named_leaves(OBSERVATIONS, observations), *named_leaves(ACTIONS, actions)])
         step_bytes = sum(math.prod(leaf.shape or ()) * np.dtype(leaf.dtype).itemsize for leaf in leaves.values())
         total_steps = int(metadata["total_steps"])
         check_memory(COPIES_WHILE_READING * total_steps * step_bytes, CPU, "reading it", "its number of steps")
@@ -65,7 +77,7 @@ def read_minari(data: Path, environment_spaces: tuple[spaces.Space, spaces.Space
         columns, lengths = defaultdict(list), []
         for episode in storage.get_episodes(range(metadata["total_episodes"])):
             length = len(episode["rewards"])
-            parts = dict([*_leaves(OBSERVATIONS, episode[OBSERVATIONS]), *_leaves(ACTIONS, episode[ACTIONS])])
+            parts = dict([*named_leaves(OBSERVATIONS, episode[OBSERVATIONS]), *named_leaves(ACTIONS, episode[ACTIONS])])
             parts |= {name: values for name, values in (episode.get("infos") or {}).items() if name in infos}
             for name, values in parts.items():
                 if len(values) not in (length, length + 1):
@@ -82,15 +94,6 @@ def read_minari(data: Path, environment_spaces: tuple[spaces.Space, spaces.Space
         if partial := [name for name, parts in columns.items() if len(parts) < len(lengths)]:
             raise InputError(f"only some of its episodes have {partial[0]}")
         return Arrays({name: np.concatenate(parts) for name, parts in columns.items()}, lengths, {})
-
-
-def _leaves(name: str, whole: Any) -> Iterator[tuple[str, Any]]:
-    """The named parts of a nested space, or of values from one."""
-    if isinstance(whole, Mapping | tuple | spaces.Tuple):
-        for key, part in whole.items() if isinstance(whole, Mapping) else enumerate(whole):
-            yield from _leaves(f"{name}/{key}", part)
-    else:
-        yield name, whole
 
 
 def _is_image(space: spaces.Space | None) -> bool:

@@ -11,33 +11,59 @@ from typing import IO
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 from numpy.lib import format as npy
 
-from taxi_il.datasets.arrays import ACTIONS, ALIVE, COPIES_WHILE_READING, MASKS, OBSERVATIONS, Arrays, checked, root_of
+from taxi_il.datasets.arrays import (
+    ACTIONS,
+    ALIVE,
+    COPIES_WHILE_READING,
+    MASKS,
+    OBSERVATIONS,
+    Arrays,
+    checked,
+    named_leaves,
+    root_of,
+)
+from taxi_il.datasets.autoreset import AUTORESET_MODE, without_reset_steps
+from taxi_il.datasets.encoding import Environment
 from taxi_il.errors import InputError
 from taxi_il.hardware import CPU, check_memory
 
 _SPELLINGS = {"obs": OBSERVATIONS, "acts": ACTIONS, "action_masks": MASKS}
 _STARTS, _LENGTHS, _SPLITS = "episode_starts", "episode_lengths", "indices"
 _ENDS = ("dones", "ended", "terminations", "terminated", "terminals", "truncations", "truncated", "timeouts")
-_READ = {OBSERVATIONS, ACTIONS, ALIVE, MASKS, _STARTS, _LENGTHS, _SPLITS, *_ENDS}
+_READ = {OBSERVATIONS, ACTIONS, ALIVE, MASKS, _STARTS, _LENGTHS, _SPLITS, AUTORESET_MODE, *_ENDS}
 
 
-def read_npz(path: Path, may_be_batched: bool) -> Arrays:
-    """The arrays of a batch are [steps, envs, agents, ...], and are read one world after another."""
-    arrays = _load(path)
+def read_npz(path: Path, environment: Environment) -> Arrays:
+    """Arrays that are [steps, envs, ...], from `make_batch` or a vector environment, are read world after world."""
+    arrays, mode = _load(path)
     shapes = {name: array.shape for name, array in arrays.items()}
-    if not (may_be_batched and len(shapes.get(ACTIONS, ())) == 3 and shapes[ACTIONS][1]):
+    actions = next(name for name in arrays if root_of(name) == ACTIONS)
+    is_vector = _is_of_vector_env(shapes, environment, mode)
+    is_batch = environment.domain.is_simulated and len(shapes.get(ACTIONS, ())) == 3 and shapes[ACTIONS][1]
+    if not (is_vector or is_batch):
         return _of_one_world(arrays, shapes)
     for name, shape in shapes.items():
-        if shape[1:2] != shapes[ACTIONS][1:2]:
-            raise InputError(f"{name} is shaped {shape} and {ACTIONS} {shapes[ACTIONS]}, which are not of one batch")
+        if shape[1:2] != shapes[actions][1:2]:
+            raise InputError(f"{name} is shaped {shape} and {actions} {shapes[actions]}, which are not of one batch")
     worlds = [
         _of_one_world({name: array[:, world] for name, array in arrays.items()}, shapes)
-        for world in range(shapes[ACTIONS][1])
+        for world in range(shapes[actions][1])
     ]
+    if is_vector:
+        worlds = without_reset_steps(worlds, mode)
     joined = {name: np.concatenate([world.by_name[name] for world in worlds]) for name in worlds[0].by_name}
     return Arrays(joined, [length for world in worlds for length in world.episode_lengths or ()] or None, shapes)
+
+
+def _is_of_vector_env(shapes: dict[str, tuple[int, ...]], environment: Environment, mode: AutoresetMode | None) -> bool:
+    """Whether one agent's observations have an axis too many. An axis of one is the agent's, unless a mode is named."""
+    name, space = next(named_leaves(OBSERVATIONS, environment.observation_spaces[0]))
+    shape = shapes.get(name, ())
+    has_worlds = len(shape) > 1 and shape[1] >= (1 if mode else 2) and shape[2:] == space.shape
+    return has_worlds and len(environment.observation_spaces) == 1
 
 
 def _of_one_world(arrays: dict[str, np.ndarray], shapes: dict[str, tuple[int, ...]]) -> Arrays:
@@ -62,8 +88,8 @@ def _of_one_world(arrays: dict[str, np.ndarray], shapes: dict[str, tuple[int, ..
     return Arrays(by_step, lengths, shapes)
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
-    """The arrays that we have a use for. The others are never read, so they may hold anything."""
+def _load(path: Path) -> tuple[dict[str, np.ndarray], AutoresetMode | None]:
+    """The arrays that we have a use for, and any mode. The others are never read, so they may hold anything."""
     with _reporting_damage(), zipfile.ZipFile(path) as archive:
         found = [member.removesuffix(".npy") for member in archive.namelist()]
         members: dict[str, str] = {}
@@ -77,6 +103,10 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         for needed in (OBSERVATIONS, ACTIONS):
             if needed not in map(root_of, members):
                 raise InputError(f"has no array named {needed}; it holds {', '.join(found) or 'nothing':.200}")
+        mode = None
+        if AUTORESET_MODE in members:
+            with archive.open(members.pop(AUTORESET_MODE)) as file:
+                mode = _mode_in(file)
         size = 0
         for name, member in members.items():
             with archive.open(member) as file:
@@ -86,7 +116,15 @@ def _load(path: Path) -> dict[str, np.ndarray]:
         for name, member in members.items():
             with archive.open(member) as file:
                 arrays[name] = npy.read_array(file, allow_pickle=False)
-    return arrays
+    return arrays, mode
+
+
+def _mode_in(file: IO[bytes]) -> AutoresetMode:
+    try:
+        return AutoresetMode(npy.read_array(file, allow_pickle=False).item())
+    except ValueError:
+        names = ", ".join(mode.value for mode in AutoresetMode)
+        raise InputError(f"{AUTORESET_MODE} should be a mode's value, as text: one of {names}") from None
 
 
 def _bytes_in(file: IO[bytes], name: str) -> int:

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,14 +24,16 @@ from taxi_il.datasets.minari_files import (
     METADATA,
     OUR_KEY,
     import_minari,
+    local_datasets,
 )
 from taxi_il.domain import Domain
-from taxi_il.domains.reference import DomainRef
 from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import batches, play
 from taxi_il.hardware import CPU, check_memory
 from taxi_il.policy import Policy
 from taxi_il.training.seeds import Purpose, seed_for
+
+_DATASET_ID = re.compile(r"([\w-][\w/-]+/)?[\w-]+-v\d+")
 
 
 class Teacher(Protocol):
@@ -50,17 +51,47 @@ def check_can_record(folder: Path, overwrite: bool) -> None:
         raise InputError(f"{existing} is a file, so it cannot hold a dataset; choose another --out")
     if not os.access(existing, os.W_OK):
         raise InputError(f"cannot write in {existing}; choose another --out")
-    if (data / METADATA).exists():
+    _dataset_id(folder)
+    # A metadata.json alone may be any program's.
+    if (data / METADATA).exists() and (data / EPISODES).exists():
         if not overwrite:
             raise InputError(f"{folder} already holds a dataset; replace it with --overwrite, or choose another --out")
     elif data.exists():
-        raise InputError(f"{folder / DATA} is in the way, and is not a dataset; choose another --out")
+        raise InputError(f"{folder / DATA} is in the way, and is not a dataset in HDF5; choose another --out")
+
+
+def _dataset_id(folder: Path) -> str:
+    """Under its root, Minari takes a dataset's path for its id. One that is no id breaks the listing of them all."""
+    root = local_datasets()
+    # Minari follows a link in its root wherever it leads, so the path as it was typed comes first.
+    spellings = [(Path(os.path.normpath(folder.absolute())), root.absolute()), (folder.resolve(), root.resolve())]
+    inside = next((own.relative_to(top) for own, top in spellings if own.is_relative_to(top)), None)
+    if inside is None:
+        name = re.sub(r"[^\w-]", "_", folder.resolve().name)
+        return name if re.search(r".-v\d+$", name) else f"{name}-v0"
+    if not _DATASET_ID.fullmatch(inside.as_posix()) or DATA in inside.parts:
+        raise InputError(
+            f"{folder} is in Minari's root, {root}, where a path must be an id such as name-v0 or group/name-v0: "
+            f"letters, digits, - and _, ending in a version, with no group named {DATA} or of one letter"
+        )
+    if holder := next((root / above for above in inside.parents if (root / above / DATA).exists()), None):
+        raise InputError(f"Minari takes {holder} for a dataset, and lists none inside it; choose another --out")
+    return inside.as_posix()
 
 
 def write_demonstrations(
-    folder: Path, domain: Domain, teacher: Teacher, expert: str, num_episodes: int, seed: int, device: torch.device
+    folder: Path,
+    domain: Domain,
+    teacher: Teacher,
+    origin: Mapping[str, Any],
+    num_episodes: int,
+    seed: int,
+    device: torch.device,
 ) -> int:
-    """Replace any dataset in `folder`, once the new one is whole. Returns the number of steps."""
+    """Replace any dataset in `folder`, once the new one is whole. Returns the number of steps.
+
+    `origin` holds the settings that define the task, and the name of the `expert`.
+    """
     minari = import_minari()
     rows, num_actions, num_agents = domain.row_space(), domain.codec.action_space.size, len(domain.codec.agents)
     is_alone = num_agents == 1
@@ -70,9 +101,7 @@ def write_demonstrations(
         for batch in batches(domain, num_episodes, seed_for(Purpose.TRAINING, seed), device)
     )
     content, steps = _as_hdf5(played, num_episodes)
-    name = re.sub(r"[^\w-]", "_", folder.resolve().name)
     actions = spaces.Discrete(num_actions) if is_alone else spaces.MultiDiscrete([num_actions] * num_agents)
-    ours = DomainRef.to(domain).settings() | {"expert": expert, "seed": seed}
     metadata = {
         "total_episodes": num_episodes,
         "total_steps": steps,
@@ -81,10 +110,10 @@ def write_demonstrations(
         "observation_space": minari.serialization.serialize_space(_first_row(rows) if is_alone else rows),
         "action_space": minari.serialization.serialize_space(actions),
         "dataset_size": round(len(content) / 1e6, 1),
-        "dataset_id": name if re.search(r".-v\d+$", name) else f"{name}-v0",  # Minari requires a version
+        "dataset_id": _dataset_id(folder),
         "minari_version": minari.__version__,
-        "algorithm_name": expert,
-        OUR_KEY: {"format_version": DEMONSTRATIONS_FORMAT_VERSION, **ours},
+        "algorithm_name": origin["expert"],
+        OUR_KEY: {"format_version": DEMONSTRATIONS_FORMAT_VERSION, **origin, "seed": seed},
     }
     _replace_data(folder, {EPISODES: content, METADATA: json.dumps(metadata).encode()})
     return steps
@@ -108,10 +137,10 @@ def _as_hdf5(played: Iterator[list[dict[str, Any]]], num_episodes: int) -> tuple
 
 
 def _replace_data(folder: Path, files: Mapping[str, bytes]) -> None:
-    """A failure leaves the old dataset whole, and makes no folder."""
+    """A failure leaves the old dataset whole, and makes no folder. Other files in it stay."""
     data, name = folder.resolve() / DATA, EPISODES
     try:
-        with TemporaryDirectory(prefix=".partial-", dir=_nearest_existing(folder)) as scratch:
+        with TemporaryDirectory(prefix=".partial-", dir=_nearest_existing(data)) as scratch:
             new = Path(scratch) / DATA
             new.mkdir()
             for name, content in files.items():
@@ -119,10 +148,12 @@ def _replace_data(folder: Path, files: Mapping[str, bytes]) -> None:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-            data.parent.mkdir(parents=True, exist_ok=True)
             if data.exists():
-                shutil.move(data, Path(scratch) / "replaced")
-            shutil.move(new, data)
+                for name in files:
+                    (new / name).replace(data / name)
+            else:
+                data.parent.mkdir(parents=True, exist_ok=True)
+                new.rename(data)
     except OSError as error:
         raise InputError(
             f"cannot write {folder / DATA / name}: {error.strerror}. What was saved before is unchanged"

@@ -144,12 +144,36 @@ def test_nothing_is_overwritten_unasked_or_by_a_recording_that_fails(task, copy,
     with pytest.raises(SystemExit, match=r"already holds a dataset.*--overwrite"):
         recorded(copy, task, 1)
     (tmp_path / "data").mkdir()
+    (tmp_path / "data/metadata.json").write_text('{"of": "my survey"}')
     with pytest.raises(SystemExit, match="is not a dataset"):
         recorded(tmp_path, task, 1, "--overwrite")
     monkeypatch.setattr("taxi_il.datasets.recording.play", lambda *_: kill())
     with pytest.raises(Killed):
         recorded(copy, task, 1, "--overwrite")
     assert contents(copy) == before
+
+
+def test_overwrite_replaces_the_dataset_and_no_other_file(task, copy):
+    (copy / "data/notes.txt").write_text("mine")
+    recorded(copy, task, 1, "--overwrite")
+    assert minari.MinariDataset(copy / "data").total_episodes == 1
+    assert sorted(path.name for path in (copy / "data").iterdir()) == ["main_data.hdf5", "metadata.json", "notes.txt"]
+
+
+def test_minari_lists_all_that_is_recorded_in_its_root(task, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    ids = ["plain-v1", "taxi/nested-v0", "taxi/small/deep-v12"]
+    for name in ids:
+        recorded(tmp_path / name, task, 1)
+    before = sorted(tmp_path.rglob("*"))
+    for name in ("unversioned", "taxi/a.b-v0", "my group/a-v0", "x/a-v0", "data/a-v0", "."):
+        with pytest.raises(SystemExit, match=r"in Minari's root.*such as name-v0"):
+            recorded(tmp_path / name, task, 1)
+    with pytest.raises(SystemExit, match="lists none inside it"):
+        recorded(tmp_path / "plain-v1/inner-v0", task, 1)
+    assert sorted(tmp_path.rglob("*")) == before
+    assert list(minari.list_local_datasets()) == ids
+    assert minari.load_dataset("taxi/nested-v0").id == "taxi/nested-v0"
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 
 from agents import load_agent, train
 from experts import BfsAgent
@@ -171,6 +172,53 @@ def test_a_batchs_steps_and_the_environments_observations_give_the_same_rows(rea
         by_name[f"actions/{player}"] = actions[:, 0, agent]
     named = read(by_name, name)
     assert torch.equal(named.obs, steps.obs[:4]) and torch.equal(named.labels, steps.labels[:4])
+
+
+def stacked(envs, mode, steps=120):
+    """Random play as a user would save it, and each world's episodes as lists of the rows in which it acted."""
+    obs, rows, is_resetting = envs.reset(seed=0)[0], [], np.zeros(envs.num_envs, bool)
+    episodes = [[[]] for _ in range(envs.num_envs)]
+    envs.action_space.seed(0)
+    for step in range(steps):
+        actions = envs.action_space.sample()
+        following, _, terminated, truncated, _ = envs.step(actions)
+        rows.append((obs, actions, terminated, truncated))
+        ended = terminated | truncated
+        for world in np.flatnonzero(~is_resetting):
+            episodes[world][-1].append((step, world))
+            episodes[world] += [[]] if ended[world] else []
+        is_resetting = ended & (mode is AutoresetMode.NEXT_STEP)
+        resets_now = mode is AutoresetMode.DISABLED and ended.any()
+        obs = envs.reset(options={"reset_mask": ended})[0] if resets_now else following
+    names = "observations", "actions", "terminations", "truncations"
+    arrays = dict(zip(names, map(np.stack, zip(*rows, strict=True)), strict=True))
+    return arrays, [episode for world in episodes for episode in world if episode]
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize("name", ["pickup3", "cartpole", "Pendulum-v1"])
+def test_a_vector_environments_steps_are_read_without_its_resets(read, name, mode):
+    if name == "Pendulum-v1":
+        on = partial(gymnasium.make, name, max_episode_steps=17)
+        envs = gymnasium.vector.SyncVectorEnv([on] * 3, autoreset_mode=mode)
+    else:
+        on, envs = name, gymnasium.make_vec(f"taxi_il/{name}-v0", 3, autoreset_mode=mode)
+    arrays, episodes = stacked(envs, mode)
+    steps, acted = read(arrays, on), tuple(np.concatenate(episodes).T)
+    assert steps.episode_lengths == [len(episode) for episode in episodes]
+    assert np.array_equal(steps.obs[:, 0], arrays["observations"][acted])
+    taken = steps.labels[:, 0] if name == "Pendulum-v1" else steps.labels[:, 0].nonzero()[:, 1]
+    assert np.array_equal(taken, arrays["actions"][acted])
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_observations_that_hide_the_autoreset_mode_need_it_named(read, mode):
+    arrays, episodes = stacked(gymnasium.vector.SyncVectorEnv([Quiz] * 2, autoreset_mode=mode), mode)
+    with pytest.raises(InputError, match='only resets the world; add autoreset_mode="NextStep"'):
+        read(arrays, Quiz)
+    with pytest.raises(InputError, match="autoreset_mode should be a mode's value, as text: one of NextStep"):
+        read(arrays | {"autoreset_mode": mode}, Quiz)
+    assert read(arrays | {"autoreset_mode": mode.value}, Quiz).episode_lengths == list(map(len, episodes))
 
 
 def test_players_in_turn_need_no_axis_but_must_play_legally(read):
