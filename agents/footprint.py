@@ -21,18 +21,29 @@ _COPIES_OF_WEIGHTS = 4  # gradients, their joined copy and Adam's two moments
 _NUMBERS_IN_A_ROW = 16  # rewards, advantages, returns and their working copies
 
 
+def feature_size(domain: Domain, features: str) -> int:
+    """The bytes of one agent's features."""
+    with warnings.catch_warnings(action="ignore"):  # the agent's own preprocessor gives them
+        return feature_bytes(domain.preprocessor(features, CPU))
+
+
+def rollout_bytes(domain: Domain, features: str, horizon: int, memory: int) -> int:
+    """For one world: its part of a `Rollout`, and the observations that the world itself holds."""
+    codec, players = domain.codec, len(domain.codec.agents)
+    observations = 2 * codec.observation_size * codec.dtype.itemsize  # the next one, and an episode's final one
+    numbers = 2 * domain.state_size + codec.action_space.size + _NUMBERS_IN_A_ROW
+    row_bytes = feature_size(domain, features) + observations + 4 * numbers
+    step_bytes = (1 if domain.takes_turns else players) * row_bytes + 2 * 4 * players * memory
+    return (horizon + 1) * step_bytes + players * (row_bytes + observations)
+
+
 def check_rollout_fits(domain: Domain, config: TrainingConfig, device: torch.device, cluster: Cluster) -> None:
-    """By the least that it can take, before a world is made or a kernel compiled. `Rollout` checks its exact size."""
-    envs, codec = config.num_envs // cluster.size, domain.codec
+    """Before a world is made or a kernel compiled."""
+    envs = config.num_envs // cluster.size
     if not domain.is_simulated and envs > MAX_HOST_ENVS:
         return  # the domain refuses that at once, and names the limit
-    with warnings.catch_warnings(action="ignore"):  # the agent's own preprocessor gives them
-        features = feature_bytes(domain.preprocessor(str(config.features), device))
-    row_bytes = features + 2 * codec.observation_size * codec.dtype.itemsize + 4 * _NUMBERS_IN_A_ROW
-    players = len(codec.agents)
-    world_bytes = (1 if domain.takes_turns else players) * row_bytes + 2 * 4 * players * config.memory
-    what = f"a rollout of {config.horizon:,} steps in {envs:,} worlds"
-    check_memory((config.horizon + 1) * envs * world_bytes, device, what, "num_envs or horizon")
+    needed = envs * rollout_bytes(domain, str(config.features), config.horizon, config.memory)
+    check_memory(needed, device, f"a rollout of {config.horizon:,} steps in {envs:,} worlds", "num_envs or horizon")
 
 
 def check_training_fits(agent: Agent, obs: Tensor, config: TrainingConfig, cluster: Cluster) -> None:
@@ -55,6 +66,7 @@ def check_training_fits(agent: Agent, obs: Tensor, config: TrainingConfig, clust
 
     # The difference leaves out what does not grow with the batch.
     sample_bytes = max(held_for(2 * _PROBE) - held_for(_PROBE), 0) // _PROBE
+    sample_bytes += (features[0, 0] if is_one_agent else features[0]).nbytes  # a working copy, which is not held
     batch_size = config.batch_size if imitates else min(config.batch_size, config.num_envs * config.horizon)
     weight_bytes = sum(parameter.nbytes for parameter in agent.model.parameters())
     needed = batch_size // cluster.size * sample_bytes + _COPIES_OF_WEIGHTS * weight_bytes

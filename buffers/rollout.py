@@ -8,8 +8,7 @@ from torch import Tensor
 from buffers.memories import History, Memories
 from taxi_il.batch import Step
 from taxi_il.domain import Domain
-from taxi_il.hardware import check_memory
-from taxi_il.preprocessors import Preprocessor, feature_bytes
+from taxi_il.preprocessors import Preprocessor
 from taxi_il.training.config import TrainingConfig
 
 
@@ -31,13 +30,6 @@ class Rollout:
     ) -> None:
         horizon, (envs, players, entries) = config.horizon, like.obs.shape
         agents, actions = 1 if domain.takes_turns else players, domain.codec.action_space
-        # Advantages, returns and their working copies come to about sixteen numbers a row.
-        row_bytes = (
-            feature_bytes(preprocess) + 2 * like.obs[0, 0].nbytes + 4 * (2 * domain.state_size + actions.size + 16)
-        )
-        world_bytes = agents * row_bytes + 2 * 4 * players * config.memory
-        what = f"a rollout of {horizon:,} steps in {envs:,} worlds"
-        check_memory((horizon + 1) * envs * world_bytes, device, what, "num_envs or horizon")
 
         def rows(steps: int, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(steps, envs, agents, *shape, dtype=dtype, device=device)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from agents.footprint import feature_size, rollout_bytes
 from taxi_il.domains.overcooked.grid import FLOOR
 
 _ACTION_NOISE = 0.05
@@ -29,6 +30,8 @@ _SETTINGS = {
 }
 _STEPS = {"bc": 100_000, "ppo": 4_000_000, "ppo_finetune": 4_000_000}
 _EVALUATIONS, _SMALL_FLOOR, _MOST_GROWTH = 20, 16, 4
+_ROLLOUT_BYTES, _BUFFER_BYTES = 2**30, 2**29
+"""What the defaults may take. An observation grows with the grid, and there is one for each cook."""
 
 
 def settings(domain: Any, config: Any) -> dict[str, Any]:
@@ -37,4 +40,20 @@ def settings(domain: Any, config: Any) -> dict[str, Any]:
     steps = round(growth * _STEPS[config.trainer])
     is_offline = getattr(config, "is_offline", False)
     noise = {} if is_offline else {"action_noise": domain.action_noise or _ACTION_NOISE}
-    return _SETTINGS[config.trainer] | noise | {"n_timesteps": steps, "eval_every": steps // _EVALUATIONS}
+    tuned = _SETTINGS[config.trainer] | noise | {"n_timesteps": steps, "eval_every": steps // _EVALUATIONS}
+    return tuned | _sizes_that_fit(domain, config.features or domain.first_features, tuned)
+
+
+def _sizes_that_fit(domain: Any, features: str, tuned: dict[str, Any]) -> dict[str, int]:
+    """By fixed budgets and not by the free memory, so that a command trains alike on every machine."""
+    num_envs = _halved(tuned["num_envs"], _ROLLOUT_BYTES // rollout_bytes(domain, features, tuned["horizon"], 0))
+    if "buffer_capacity" in tuned:
+        capacity = _halved(tuned["buffer_capacity"], _BUFFER_BYTES // feature_size(domain, features))
+        return {"num_envs": num_envs, "buffer_capacity": capacity}
+    return {"num_envs": num_envs, "batch_size": min(tuned["batch_size"], num_envs * tuned["horizon"])}
+
+
+def _halved(count: int, most: int) -> int:
+    while count > max(most, 1):
+        count //= 2
+    return count
