@@ -10,6 +10,7 @@ from gymnasium.utils.env_checker import data_equivalence
 from torch.distributions import Categorical, Normal, kl_divergence
 
 from agents import BCAgent, PpoConfig, load_agent, train
+from agents.experiment import plan_experiments
 from taxi_il import InputError, eval_agent
 from taxi_il.domains.registry import domain_of
 from taxi_il.policy import RandomPolicy
@@ -169,6 +170,17 @@ def test_a_mask_holds_for_each_choice(tmp_path, space, mask, is_legal):
 def test_an_experts_action_outside_the_space_is_refused(answer):
     with pytest.raises(InputError, match="not in the action space"):
         eval_agent(Quiz(CUE, MIXED), lambda obs: answer, 1)
+
+
+@pytest.mark.parametrize("best", [6500, 5200])
+def test_a_short_run_with_the_defaults_plays_the_best_action_and_not_the_bound_beside_it(tmp_path, best):
+    make_env = partial(Quiz, spaces.Discrete(1), spaces.Box(5000, 7000, (1,)), lambda obs, act: -abs(act[0] - best))
+    run = train(PpoConfig(out=tmp_path, n_timesteps=16_000, device="cpu"), make_env=make_env)
+    assert load_agent(run)(0) == pytest.approx([best], abs=50)
+
+
+def test_the_default_budget_learns_the_noise_at_the_rate_of_the_weights(tmp_path):
+    assert plan_experiments(PpoConfig(env_id="Pendulum-v1", out=tmp_path))[0].config.log_std_gain == 1
 
 
 def test_your_own_network_gives_means_in_the_environments_units():
