@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from taxi_il.domains.outside.domain import OutsideDomain
+from taxi_il.domains.registry import DOMAINS
+
 ROOT = Path(__file__).parents[1]
 SOURCES = [
     file
@@ -20,12 +23,13 @@ LAYERS = [
     "taxi_il",
     "taxi_il.domains.registry taxi_il.domains.reference",
     "taxi_il.domains",
+    "taxi_il.datasets",
     "taxi_il.reports",
     "taxi_il.evaluation",
     "taxi_il.training",
     "taxi_il.envs",
     "taxi_il.sim",
-    "taxi_il.batch taxi_il.codec taxi_il.domain taxi_il.policy taxi_il.preprocessors",
+    "taxi_il.batch taxi_il.codec taxi_il.domain taxi_il.policy taxi_il.preprocessors taxi_il.sampling",
     "taxi_il.drawing taxi_il.errors taxi_il.files taxi_il.hardware taxi_il.invocation taxi_il.lazy taxi_il.validation",
 ]
 """From the top down."""
@@ -33,6 +37,10 @@ HOMES = {folder.parent.name for folder in (ROOT / "taxi_il/domains").glob("*/__i
 DOORS = {"taxi_il.domains.registry", "taxi_il.domains.reference", "taxi_il.__init__", "experts.__init__"}
 DOORS |= {"taxi_il.utils.types", "taxi_il.wrappers"}
 """The shared files that may name a domain: those that list them, or export their public names."""
+OUR_DOMAINS = [domain for domain in (*DOMAINS.values(), OutsideDomain) if domain.__module__.startswith("taxi_il.")]
+CLASSES = {domain.__name__ for domain in OUR_DOMAINS}
+KINDS = CLASSES | {domain.kind for domain in OUR_DOMAINS}
+TASKS = {task for domain in OUR_DOMAINS for task in domain.tasks}
 
 
 def imports_of(file):
@@ -67,14 +75,50 @@ def test_imports_point_down_and_only_the_registry_knows_the_domains(file):
         assert {name for name in ours if domains_in(name) - domains_in(own)} == set()
 
 
+def test_every_package_has_a_layer_of_its_own():
+    """Any other would count as the top of `taxi_il`, and so could import what it liked."""
+    packages = {module_of(file.parent) for file in (ROOT / "taxi_il").glob("*/__init__.py")}
+    assert packages - set(" ".join(LAYERS).split()) == {"taxi_il.utils"}  # which only repeats public names
+
+
+def switches_in(source):
+    """The lines that test for a domain's class or kind, or compare a `name` with that of a task."""
+
+    def asks(test):
+        names = {getattr(node, "id", None) or getattr(node, "attr", None) for node in ast.walk(test)}
+        constants = {node.value for node in ast.walk(test) if isinstance(node, ast.Constant)}
+        return names & CLASSES or constants & KINDS or ("name" in names and constants & TASKS)
+
+    tested = []
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Call(func=ast.Name("isinstance" | "issubclass"), args=[_, classes]):
+                tested.append(classes)
+            case ast.Compare():
+                tested.append(node)
+            case ast.match_case(pattern=pattern):
+                tested.append(pattern)
+    return sorted({test.lineno for test in tested if asks(test)})
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "isinstance(domain, Overcooked)",
+        "isinstance(load(task), (int, outside.OutsideDomain))",
+        "type(domain) is Overcooked",
+        "self.played.kind in ('taxi', 'other')",
+        "'pickup3' != domain.name",
+        "match domain:\n case Overcooked(): pass",
+    ],
+)
+def test_each_way_to_ask_for_a_domain_is_found(source):
+    assert len(switches_in(source)) == 1
+
+
 @pytest.mark.parametrize("file", [file for file in SOURCES if not domains_in(module_of(file))], ids=module_of)
 def test_shared_code_never_asks_which_domain_it_holds(file):
-    assert (
-        re.findall(
-            r"isinstance\([^()]*, \w+Domain\)|domain\.(?:kind|name) (?:==|!=) \"", file.read_text(encoding="utf-8")
-        )
-        == []
-    )
+    assert switches_in(file.read_text(encoding="utf-8")) == []
 
 
 def test_the_simulator_holds_nothing_about_taxis():
