@@ -4,6 +4,7 @@ from typing import Any
 
 from agents.config import PpoConfig
 from taxi_il.domains.outside.domain import OutsideDomain
+from taxi_il.envs.actions import VectorActionSpace
 from taxi_il.training.config import TrainingConfig
 
 Settings = dict[str, Any]
@@ -44,7 +45,8 @@ def tuned_settings(domain: OutsideDomain, config: TrainingConfig) -> Settings:
         return _OUTSIDE | cloning | (_PIXELS | {"buffer_capacity": 10_000} if reads_pixels else {})
     settings = _OUTSIDE | {"scale_rewards": True} | (_PIXELS | {"n_epochs": 4} if reads_pixels else {})
     settings |= _PPO_BY_ID.get(domain.name, {})
-    if isinstance(config, PpoConfig) and getattr(domain.codec.action_space, "box_columns", ()):
+    actions = domain.codec.action_space
+    if isinstance(config, PpoConfig) and isinstance(actions, VectorActionSpace) and actions.box_columns:
         settings["log_std_gain"] = _log_std_gain(config.with_defaults(settings))
     return settings
 
