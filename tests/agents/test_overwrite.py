@@ -98,7 +98,7 @@ def test_a_mount_without_locks_trains_and_resumes(config, group, monkeypatch, co
 
 @pytest.mark.parametrize("failing", [PARAMS, BEST, LAST])
 def test_a_full_disk_costs_no_old_run(config, group, failing):
-    before, room = contents(group), (group / "seed0" / failing).stat().st_size - 100
+    before, room = contents(group), (group / "seed0" / failing).stat().st_size * 9 // 10
     with pytest.raises(InputError, match=r"cannot write .*File too large.*replaced nothing"), files_limited_to(room):
         train(config(group, seeds=(0, 1), learning_rate=0.02, overwrite=True))
     assert contents(group) == before
