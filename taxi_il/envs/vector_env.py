@@ -14,7 +14,6 @@ from gymnasium.wrappers import RenderCollection
 from taxi_il.envs.one_world import check_seed
 from taxi_il.errors import InputError
 from taxi_il.hardware import CPU, check_memory
-from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.sim.streams import seed_streams
 
 Info = dict[str, Any]
@@ -77,8 +76,8 @@ class SimulatorVectorEnv(VectorEnv):
         self.domain, self.num_envs, self.autoreset_mode = domain, num_envs, autoreset_mode
         self.metadata = {"autoreset_mode": autoreset_mode, "render_modes": []}
         single = domain.environment()
-        # A large batch's worlds are more compact. Half as much again is for those that a step copies aside.
-        _check_room(single, num_envs, domain.simulator(min(num_envs, SPECIALISE_FROM), CPU).bytes_per_world * 3 // 2)
+        # A quarter more, for the worlds that a step copies aside.
+        _check_room(single, num_envs, domain.simulator(1, CPU).bytes_per_world * 5 // 4)
         self._batch = batch = domain.simulator(num_envs, CPU)
         self._observe = domain.observer()
         self.single_observation_space, self.single_action_space = single.observation_space, single.action_space

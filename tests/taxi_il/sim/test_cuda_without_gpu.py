@@ -72,6 +72,9 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
     monkeypatch.setattr(kernels.Kernel, "bind", compile_instead)
     for num_envs in (4, SPECIALISE_FROM):
         tour(DOMAINS[kind], CPU, num_envs, steps=1)
+    if kind == "taxi":
+        make_batch("search3", 1)
+        assert ("write_views", False) in ptx
     assert ptx.keys() >= {("reset_world", False), ("step_world", False), ("step_world", True)}
     assert len(ptx) >= 3 + has_device_expert(DOMAINS[kind]) + len(DOMAINS[kind].features) - 1
     assert all(".entry" in code and "sm_90" in code for code in ptx.values())
