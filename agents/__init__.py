@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from taxi_il.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from agents.agent import load_agent
     from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
     from agents.imitation import BCAgent
     from agents.lineup import compare
+    from agents.loading import load_agent
     from agents.training import train
     from experts import BfsAgent
 
@@ -23,7 +23,7 @@ __getattr__ = lazy_exports(
         "ImitationConfig": ".config",
         "PpoConfig": ".config",
         "compare": ".lineup",
-        "load_agent": ".agent",
+        "load_agent": ".loading",
         "train": ".training",
     },
 )

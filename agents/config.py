@@ -1,16 +1,24 @@
 """Each trainer's settings."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from taxi_il.errors import not_among
 from taxi_il.training.config import Count, Fraction, Natural, NonNegative, Positive, TrainingConfig
 
 _OFFERED_AS = {"features": "features", "expert": "experts", "backend": "backends"}
 _IN_EVERY_RUNS_FILE = {"task_definition", "n_timesteps", "num_envs", "learning_rate", "eval_every", "tensorboard"}
-_NOT_IN_EVERY_RUNS_FILE = ("optimizer", "regret_coef", "choice_threshold")
+_WHEN_NOT_STORED = {
+    "optimizer": "adam",
+    "regret_coef": 0.0,
+    "choice_threshold": 0.0,
+    "holdout": 0.0,
+    "sample": False,
+    "log_std_gain": 1.0,
+}
 
 
 class _TrainerConfig(TrainingConfig):
@@ -29,9 +37,9 @@ class _TrainerConfig(TrainingConfig):
 
     @classmethod
     def read_params(cls, path: Path) -> dict[str, Any]:
-        """Where a run's own file lacks a setting, the run had that setting's plain default, whatever is tuned now."""
+        """Where a run's own file lacks a setting, the run did without it, whatever the default is."""
         settings = super().read_params(path)
-        plain = {name: field.default for name, field in cls.model_fields.items() if name in _NOT_IN_EVERY_RUNS_FILE}
+        plain = {name: value for name, value in _WHEN_NOT_STORED.items() if name in cls.model_fields}
         return plain | settings if settings.keys() >= _IN_EVERY_RUNS_FILE else settings
 
 
@@ -50,6 +58,9 @@ class ImitationConfig(_TrainerConfig):
     """The teacher, among those that the domain offers. Default: its first, which for taxis is bfs."""
     demonstrations: Path | None = None
     """Clone this Minari dataset (a folder or a local id) or .npz file, or with --dagger start from it."""
+    holdout: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """Without --dagger, the share of the demonstrations' episodes that choose the best checkpoint, by their loss,
+    instead of being trained on. With 0, validation episodes choose it. Default: 0.1."""
     beta_decay: Fraction = 0.2
     """The share of a DAgger run over which beta, the chance that the expert takes a step, falls from 1 to 0."""
     buffer_capacity: Count = 100_000
@@ -63,6 +74,9 @@ class ImitationConfig(_TrainerConfig):
     def is_offline(self) -> bool:
         """Whether it learns from demonstrations alone, and so steps no world but to evaluate."""
         return self.demonstrations is not None and not self.dagger
+
+    def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
+        return super().with_defaults({"holdout": 0.1, **defaults} if self.is_offline else defaults)
 
     @model_validator(mode="after")
     def _regrets_can_be_learned(self) -> Self:

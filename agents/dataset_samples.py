@@ -1,14 +1,17 @@
 """Turns stored demonstrations into the samples that imitation learns from."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from agents.agent import Agent
 from agents.config import ImitationConfig
 from agents.samples import labels_in_a_step, samples_of, sequences_of
+from agents.steadiness import is_unsteady
 from buffers import ReplayBuffer
 from buffers.memories import History
 from taxi_il.datasets.encoding import LabelledSteps
@@ -17,6 +20,7 @@ from taxi_il.errors import InputError
 from taxi_il.hardware import check_memory
 from taxi_il.preprocessors import feature_bytes, worlds_at_once
 from taxi_il.training.cluster import Cluster
+from taxi_il.training.seeds import Purpose, seed_for
 
 _STEPS_AT_ONCE = 4096
 _PADDING = -1
@@ -24,18 +28,26 @@ _COPIES_FOR_DAGGER = 4  # its buffer, which goes into checkpoints, and three mor
 
 
 class DatasetSamples:
-    """All of a run's demonstrations, in `buffer`. They also go into the agent's observation statistics."""
+    """A run's demonstrations: those to learn from in `buffer`, and any others in `held_out`.
+
+    The first also go into the agent's observation statistics.
+    """
 
     def __init__(self, agent: Agent, config: ImitationConfig, cluster: Cluster) -> None:
         assert config.demonstrations
         self._agent, self._config = agent, config
         steps = Demonstrations.open(config.demonstrations).steps_for(agent.domain)
-        self.checksums, self.num_labels = steps.checksums(), int(steps.acts.sum())
+        self.checksums = steps.checksums()
+        self.is_unsteady = config.is_offline and config.sample is None and is_unsteady(steps, agent.codec.action_space)
+        steps, held_out = _split(steps, config) if config.is_offline and config.holdout else (steps, None)
+        self.num_labels = int(steps.acts.sum())
         self.labels_are_flags = steps.labels.dtype == torch.bool
         self.some_obs = steps.obs[:_STEPS_AT_ONCE].clone()
         self._at_once = min(_STEPS_AT_ONCE, worlds_at_once(agent.preprocess, steps.obs))
         batch_size = cluster.share(config.batch_size, "batch_size")
-        self.buffer = self._episodes(steps, batch_size) if config.memory else self._steps(steps, batch_size)
+        buffer_of = self._episodes if config.memory else self._steps
+        self.buffer = buffer_of(steps, batch_size, observes=True)
+        self.held_out = buffer_of(held_out, batch_size, observes=False) if held_out else None
 
     def check_unchanged(self, state: Mapping[str, Any]) -> None:
         """Against the `checksums` in a checkpoint."""
@@ -51,16 +63,17 @@ class DatasetSamples:
         count = len(columns[0])
         return [column[cluster.rank % count :: cluster.size] for column in columns]
 
-    def _steps(self, steps: LabelledSteps, batch_size: int) -> ReplayBuffer:
+    def _steps(self, steps: LabelledSteps, batch_size: int, observes: bool) -> ReplayBuffer:
         agent = self._agent
-        samples = len(steps.obs) if agent.shield else self.num_labels
+        samples = len(steps.obs) if agent.shield else int(steps.acts.sum())
         self._check_fits(samples * (steps.obs.shape[1] if agent.shield else 1))
         buffer = ReplayBuffer(max(samples, batch_size), batch_size, agent.device)
-        for some in zip(*(rows.split(self._at_once) for rows in (steps.obs, steps.labels, steps.acts)), strict=True):
-            buffer.extend(*samples_of(agent, *self._columns(*some)))
+        parts = (rows.split(self._at_once) for rows in (steps.obs, steps.labels, steps.acts))
+        for obs, labels, acts in zip(*parts, strict=True):
+            buffer.extend(*samples_of(agent, *self._columns(obs, labels, acts, observes)))
         return buffer
 
-    def _episodes(self, steps: LabelledSteps, batch_size: int) -> ReplayBuffer:
+    def _episodes(self, steps: LabelledSteps, batch_size: int, observes: bool) -> ReplayBuffer:
         """No memory was recorded that a sequence could begin with, so each is made of whole episodes."""
         path = self._config.demonstrations
         if steps.episode_lengths is None:
@@ -74,13 +87,15 @@ class DatasetSamples:
         buffer, at_once = ReplayBuffer(max(count, batch_size), batch_size, agent.device), -(-self._at_once // length)
         for picks, some_begins in zip(places.split(at_once, 1), begins.split(at_once, 1), strict=True):
             acts = steps.acts[picks] & (picks != _PADDING)[..., None]
-            features, labels, masks, alive = self._columns(steps.obs[picks], steps.labels[picks], acts)
+            features, labels, masks, alive = self._columns(steps.obs[picks], steps.labels[picks], acts, observes)
             blank = torch.zeros(*acts.shape[1:], self._config.memory, device=agent.device)
             history = History(blank, some_begins.to(agent.device), acts.to(agent.device))
             buffer.extend(*sequences_of(agent, features, labels, masks, alive, history))
         return buffer
 
-    def _columns(self, obs: Tensor, labels: Tensor, acts: Tensor) -> tuple[Tensor, Tensor, Tensor | None, Tensor]:
+    def _columns(
+        self, obs: Tensor, labels: Tensor, acts: Tensor, observes: bool
+    ) -> tuple[Tensor, Tensor, Tensor | None, Tensor]:
         """Features, labels, masks and who is alive, as a rollout holds them, for `acts` that are [..., agents]."""
         agent, steps = self._agent, acts.shape[:-1]
         obs, labels, alive = (rows.to(agent.device).flatten(0, len(steps) - 1) for rows in (obs, labels, acts))
@@ -91,7 +106,8 @@ class DatasetSamples:
         if features.is_floating_point():
             features = features.nan_to_num()  # an outside agent that has gone is marked by NaN
         labels = agent.shield.choices_towards(features, labels) if agent.shield else labels
-        agent.model.observe(features, alive, Cluster())  # every process sees the same
+        if observes:
+            agent.model.observe(features, alive, Cluster())  # every process sees the same
         features, labels, alive = (rows.unflatten(0, steps) for rows in (features, labels, alive))
         return features, labels, None if masks is None else masks.unflatten(0, steps), alive
 
@@ -122,6 +138,29 @@ class DatasetSamples:
         needed = copies * num_observations * feature_bytes(self._agent.preprocess)
         what = f"the {self._config.features} features of {self._config.demonstrations}"
         check_memory(needed, self._agent.device, what, "its number of episodes, or clone a live expert")
+
+
+def _split(steps: LabelledSteps, config: ImitationConfig) -> tuple[LabelledSteps, LabelledSteps | None]:
+    """The steps to learn from, and those held out. Neighbouring steps are alike, so episodes are kept whole.
+
+    Where they are not marked, the end of the data is held out. A single episode is too little to spare any.
+    """
+    assert config.holdout
+    lengths = torch.tensor(steps.episode_lengths or [1] * len(steps.obs))
+    count = min(max(round(config.holdout * len(lengths)), 1), len(lengths) - 1)
+    order = np.random.default_rng(seed_for(Purpose.HOLDOUT, config.seed)).permutation(len(lengths))
+    is_held_out = (
+        torch.from_numpy(order < count) if steps.episode_lengths else torch.arange(len(lengths)).flip(0) < count
+    )
+
+    def part(episodes: Tensor) -> LabelledSteps:
+        rows = episodes.repeat_interleave(lengths)
+        own_lengths = steps.episode_lengths and lengths[episodes].tolist()
+        return replace(
+            steps, obs=steps.obs[rows], labels=steps.labels[rows], acts=steps.acts[rows], episode_lengths=own_lengths
+        )
+
+    return (part(~is_held_out), part(is_held_out)) if count else (steps, None)
 
 
 def _packed(lengths: list[int]) -> tuple[Tensor, Tensor]:

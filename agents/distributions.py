@@ -1,4 +1,7 @@
-"""Action distributions. They skip the checks of `torch.distributions`, which cost time and a GPU synchronisation."""
+"""Action distributions. They skip the checks of `torch.distributions`, which cost time and a GPU synchronisation.
+
+`sample` draws from `random`: the module `torch` in training, and `EpisodeStreams` in play.
+"""
 
 import math
 from typing import Any
@@ -13,9 +16,9 @@ class Categorical:
     def __init__(self, logits: Tensor) -> None:
         self.log_probs = logits.log_softmax(-1)
 
-    def sample(self) -> Tensor:
+    def sample(self, random: Any = torch) -> Tensor:
         """The Gumbel-max trick."""
-        return (self.log_probs - torch.rand_like(self.log_probs).clamp_(min=1e-20).log_().neg_().log_()).argmax(-1)
+        return (self.log_probs - random.rand_like(self.log_probs).clamp_(min=1e-20).log_().neg_().log_()).argmax(-1)
 
     def mode(self) -> Tensor:
         return self.log_probs.argmax(-1)
@@ -39,8 +42,8 @@ class Gaussian:
     def __init__(self, mean: Tensor, log_std: Tensor) -> None:
         self.mean, self.log_std = mean, log_std
 
-    def sample(self) -> Tensor:
-        return torch.addcmul(self.mean, torch.randn_like(self.mean), self.log_std.exp())
+    def sample(self, random: Any = torch) -> Tensor:
+        return torch.addcmul(self.mean, random.randn_like(self.mean), self.log_std.exp())
 
     def mode(self) -> Tensor:
         return self.mean
@@ -65,8 +68,8 @@ class Rescaled:
     def __init__(self, unit: Gaussian, centre: Tensor, scale: Tensor) -> None:
         self.unit, self.centre, self.scale = unit, centre, scale
 
-    def sample(self) -> Tensor:
-        return torch.addcmul(self.centre, self.unit.sample(), self.scale)
+    def sample(self, random: Any = torch) -> Tensor:
+        return torch.addcmul(self.centre, self.unit.sample(random), self.scale)
 
     def mode(self) -> Tensor:
         return torch.addcmul(self.centre, self.unit.mode(), self.scale)
@@ -88,8 +91,8 @@ class OneHotChoices:
     def __init__(self, logits: Tensor) -> None:
         self.each = Categorical(logits)
 
-    def sample(self) -> Tensor:
-        return self._one_hot(self.each.sample())
+    def sample(self, random: Any = torch) -> Tensor:
+        return self._one_hot(self.each.sample(random))
 
     def mode(self) -> Tensor:
         return self._one_hot(self.each.mode())
@@ -113,8 +116,8 @@ class Factored:
     def __init__(self, factors: list[Any], columns: list[Tensor], like: Tensor) -> None:
         self.factors, self._columns, self._like = factors, columns, like
 
-    def sample(self) -> Tensor:
-        return self._joined([factor.sample() for factor in self.factors])
+    def sample(self, random: Any = torch) -> Tensor:
+        return self._joined([factor.sample(random) for factor in self.factors])
 
     def mode(self) -> Tensor:
         return self._joined([factor.mode() for factor in self.factors])

@@ -1,18 +1,21 @@
 """From a run's name, a policy or a function to the rows of a comparison."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from agents.agent import Agent, load_agent
+from agents.agent import Agent
+from agents.loading import restore_agent
 from taxi_il.domain import Domain
 from taxi_il.domains.registry import load_domain, named_tasks
 from taxi_il.errors import InputError
 from taxi_il.evaluation.comparison import Entrant
 from taxi_il.evaluation.stored_runs import alike_runs, joined_name
 from taxi_il.policy import FunctionPolicy, Policy
+from taxi_il.training.clones import find_clone
 from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
 
 _PIPELINE_ORDER = ("bc", "dagger", "ppo_finetune")
@@ -30,7 +33,7 @@ def trained_entrants(label: str, name: str, domain: Domain, device: torch.device
     entrants = []
 
     def enter(run: Path, shown: str, group: str) -> None:
-        agent = load_agent(run, domain, device)
+        agent = restore_agent(run, domain, device)
         _check_weights(agent, shown)
         entrants.append(Entrant(shown, agent, agent.architecture.features, find_policy(run).parent, group))
 
@@ -64,6 +67,12 @@ def given_entrant(label: str, policy: Callable[[Any], Any], domain: Domain) -> E
     if isinstance(policy, Policy) and policy.codec.is_like(domain.codec):
         return Entrant(label, policy, features)
     return Entrant(label, FunctionPolicy(domain.codec, policy), features)
+
+
+def with_clones(entrants: list[Entrant]) -> list[Entrant]:
+    """Each fine-tuned run learns which of the others it started from."""
+    runs = {entrant.name: entrant.run for entrant in entrants if entrant.run}
+    return [replace(entrant, clone=find_clone(entrant.run, runs)) if entrant.run else entrant for entrant in entrants]
 
 
 def runs_of(domain: Domain, device: torch.device, notes: list[str]) -> list[str]:

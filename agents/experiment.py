@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic
 
-from agents.agent import read_policy
 from agents.config import FinetuneConfig, ImitationConfig
 from agents.dataset_settings import settle_on_dataset
 from agents.idle_settings import Run, chosen_settings, warn_of_idle_settings
+from agents.loading import read_policy
 from agents.model import Architecture
 from agents.stored_settings import DOMAIN_SETTINGS, TASK_SETTINGS, Config, changed_keys, settings_of_run, with_one_task
 from taxi_il.domain import Domain
@@ -127,6 +127,8 @@ def _plan(draft: _Draft, seed: int | None) -> Experiment:
     elif isinstance(config, FinetuneConfig):
         draft = _with_clone(draft)
         _check_clone_is_spared(draft.config, out)
+    if not draft.config.names("backend"):
+        draft = replace(draft, config=draft.config.changed(backend=draft.domain.default_backend))
     # Where there is no choice of backend, naming another gets the warning of an idle setting.
     backend = draft.domain.backends[0] if len(draft.domain.backends) == 1 else draft.config.backend
     domain = draft.domain.configured(backend, draft.config.workers)
@@ -216,12 +218,13 @@ def _with_clone(draft: _Draft[FinetuneConfig]) -> _Draft[FinetuneConfig]:
     for name, value in network.items():
         if (asked := config.given().get(name)) not in (None, value):
             raise InputError(f"{name} comes from {init}, which has {value}, not {asked}")
+    sample = clone.sample if config.sample is None else config.sample
     domain, params = draft.domain, clone.path.with_name(PARAMS)
     if not _reference(config).settings():
         reference = DomainRef.to(clone.trained_on)
         needs = read_params_file(params).get("python_arguments", ()) if reference.env_id and params.exists() else ()
         domain = _stored_domain(reference, draft.make_env, clone.path, needs)
-    return draft.on(clone.trained_on.aligned(domain), config.changed(**network, init=init))
+    return draft.on(clone.trained_on.aligned(domain), config.changed(**network, init=init, sample=sample))
 
 
 def _clone_among_runs(folder: Path, config: FinetuneConfig) -> Path:

@@ -83,6 +83,12 @@ RULES = (
     Rule(
         "expert", lambda run: "expert" in run.config.python_arguments, "does nothing, since train was handed an expert"
     ),
+    Rule("holdout", lambda run: not run.is_offline, "does nothing unless demonstrations are cloned without dagger"),
+    Rule(
+        "log_std_gain",
+        lambda run: not getattr(run.domain.codec.action_space, "box_columns", ()),
+        "is for Box actions alone",
+    ),
     Rule("beta_decay", lambda run: not run.config.dagger, "does nothing without dagger"),
     Rule(
         "width depth orthogonal_init",

@@ -29,6 +29,7 @@ from taxi_il.training.cuda_graphs import graphed
 
 log = logging.getLogger("taxi_il")
 
+_MOST_BATCHES_TO_SCORE = 32
 _RULED_OUT = 20.0
 """An action of infinite regret should be at least this far below the best, in logits."""
 
@@ -64,7 +65,7 @@ class Cloning:
         self._least_log_prob = getattr(agent.model.actor, "least_log_prob", -torch.inf)
         self.optimizer = optimizer_for(agent.model.policy_parameters(), agent.model, config, cluster)
         loss = self._sequence_loss if agent.architecture.memory else self._regret_loss if regret_coef else self._loss
-        self._compiled_loss = torch_compiled(loss, compiles)
+        self._plain_loss, self._compiled_loss = weakly(loss), torch_compiled(loss, compiles)
         self.step = graphed(weakly(self._step), graphs)
 
     def _loss(self, features: Tensor, labels: Tensor, masks: Tensor | None = None) -> Tensor:
@@ -97,6 +98,15 @@ class Cloning:
             total += self.step(*buffer.sample())
         return float(self._cluster.mean(total)) / num_updates
 
+    @torch.no_grad()
+    def loss_on(self, buffer: ReplayBuffer) -> float:
+        """The mean loss on the same samples every time: all of them, or some batches spread evenly over many."""
+        columns = buffer.state_dict()["columns"].values()
+        stride = -(-len(buffer) // (_MOST_BATCHES_TO_SCORE * buffer.batch_size))
+        batches = list(zip(*(column[::stride].split(buffer.batch_size) for column in columns), strict=True))
+        total = torch.stack([self._plain_loss(*batch) * len(batch[0]) for batch in batches]).sum()
+        return float(self._cluster.mean(total)) / sum(len(batch[0]) for batch in batches)
+
 
 class BCAgent(Agent):
     """An agent to train in a loop of your own. `features` defaults to the domain's first: for taxis, `symbolic`."""
@@ -108,6 +118,8 @@ class BCAgent(Agent):
         learning_rate: float = 3e-3,
         device: str | torch.device = "cpu",
         network: nn.Module | None = None,
+        *,
+        sample: bool = False,
     ) -> None:
         domain = domain_of(env)
         with validating():
@@ -115,6 +127,7 @@ class BCAgent(Agent):
                 {"features": features or domain.first_features, "is_custom": network is not None}
             )
         super().__init__(domain, architecture, resolve_device(device), network)
+        self.sample = sample
         if self.shield:
             raise InputError(f"{features} features are learned for all agents at once, so train them with train()")
         settings = ImitationConfig.model_construct(learning_rate=learning_rate, clip_grad_norm=1.0)
@@ -150,6 +163,11 @@ class BCAgent(Agent):
         return labels
 
 
+def _check_has_no_memory(expert: Policy) -> None:
+    if expert.has_memory:
+        raise InputError("an agent with memory cannot be the expert, which must label any observation on its own")
+
+
 class ImitationLearner(RolloutLearner):
     """Each iteration drives the worlds, stores the expert's label for every state visited, and trains on the buffer.
 
@@ -165,11 +183,10 @@ class ImitationLearner(RolloutLearner):
         cluster: Cluster,
         dataset: DatasetSamples | None = None,
     ) -> None:
-        if isinstance(expert, Agent) and expert.architecture.memory:
-            raise InputError("an agent with memory cannot be the expert, which must label any observation on its own")
+        _check_has_no_memory(expert)
         if not expert.codec.is_like(agent.codec):
             # As with a planner on a wrapped environment: it must be handed the environment's own observations.
-            expert = FunctionPolicy(agent.codec, expert)
+            expert = FunctionPolicy(agent.codec.for_teacher(), expert)
         stays_on_device = isinstance(expert, Expert) and expert.stays_on_device
         super().__init__(agent, env, config, cluster, plans_on_host=not stays_on_device)
         self._expert, self._config = expert, config
@@ -212,6 +229,7 @@ class ImitationLearner(RolloutLearner):
             taught = (best * (1 + torch.rand_like(best, dtype=torch.float32))).argmax(-1)
         else:
             taught = labels.copy_(self.rollout.of_acting(self._expert.act(seen)))
+        _check_has_no_memory(self._expert)  # a function shows only now which networks it calls
         if not (self._config.dagger or self.rollout.memories):
             return taught
         # Even where it never drives, a network with memory watches, since a stored sequence begins with its memory.

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 
-from agents.agent import Agent, read_policy
-from agents.entrants import given_entrant, runs_in, runs_of, trained_entrants
+from agents.agent import Agent
+from agents.entrants import given_entrant, runs_in, runs_of, trained_entrants, with_clones
+from agents.loading import read_policy
 from experts.expert import NoOptimum
-from taxi_il.domain import SIMULATOR, Domain
+from taxi_il.domain import Domain
 from taxi_il.domains.reference import DomainRef, EnvFactory
 from taxi_il.domains.registry import DOMAINS, named_tasks
 from taxi_il.errors import InputError, read_text, validating
@@ -38,23 +39,25 @@ def compare(
     seed: int = 0,
     env_id: str | None = None,
     make_env: EnvFactory | None = None,
-    backend: str = SIMULATOR,
+    backend: str | None = None,
     starts: str | Path | None = None,
     action_noise: float | None = None,
     cross_play: bool = False,
+    sample: bool | None = None,
     device: str = "auto",
 ) -> Table:
     """Play policies from the same starts, as `evaluate` does. Print the result for its table, or call `as_json()`.
 
     `policies` is a list, or a dict by label. Each is a name that the command takes, an agent, or a function from the
-    environment's observation to its action. Many episodes are played at once, so a function must keep no memory.
+    environment's observation to its action. Many episodes are played at once, unless the function has a `reset`.
     The task defaults to that of `starts`, then that of the first run or agent, then pickup3. `make_env` makes
     environments to play instead. The other arguments are the command's flags.
     """
     with validating():
         config = EvaluateConfig.model_validate(
-            {"task": task, "env_id": env_id, "backend": backend, "starts": starts, "action_noise": action_noise}
-            | {"episodes": episodes, "seed": seed, "device": str(device)}
+            {"task": task, "env_id": env_id, "starts": starts, "action_noise": action_noise}
+            | {"episodes": episodes, "seed": seed, "sample": sample, "device": str(device)}
+            | ({"backend": backend} if backend else {})
         )
     return line_up(config, _labelled(policies), make_env).compare(config.episodes, cross_play)
 
@@ -74,11 +77,11 @@ class Lineup:
 
     @property
     def plays_at_random(self) -> bool:
-        return any(isinstance(entrant.policy, RandomPolicy) for entrant in self.entrants)
+        return any(isinstance(entrant.policy, RandomPolicy) or entrant.policy.sample for entrant in self.entrants)
 
     def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
-        entrants, baseline = self.entrants, self.domain.baseline
+        entrants, baseline = with_clones(self.entrants), self.domain.baseline
         if baseline and all(entrant.name != baseline for entrant in entrants):
             entrants = [self._expert(baseline), *entrants]
         if cross_play:
@@ -138,7 +141,9 @@ def line_up(
     """`contenders`, by label, stand in for the config's `policies`."""
     contenders = contenders or _labelled(config.policies)
     device, seed = resolve_device(config.device), seed_for(Purpose.TEST, config.seed)
-    domain = _domain(config, contenders.values(), make_env).configured(config.backend, starts=config.starts)
+    domain = _domain(config, contenders.values(), make_env)
+    backend = config.backend if "backend" in config.model_fields_set else domain.default_backend
+    domain = domain.configured(backend, starts=config.starts)
     notes: list[str] = []
     optimal, bound = _optimum_or_bound(domain, device, notes, OPTIMAL in map(_built_in, contenders.values()))
     if not contenders:
@@ -158,7 +163,7 @@ def line_up(
             entrants.append(Entrant(label, optimal if optimal and name == OPTIMAL else domain.expert(name, device)))
         else:
             entrants += trained_entrants(label, str(contender), domain, device, notes)
-    # Only now, or every policy would warn that it was trained on another task.
+    entrants = [replace(entrant, policy=entrant.policy.with_sampling(config.sample)) for entrant in entrants]
     if config.action_noise is not None:
         domain = domain.with_action_noise(config.action_noise)
     if domain.action_noise:

@@ -18,7 +18,8 @@ class OfflineLearner:
         self._config = config
         self._cloning = Cloning(agent, config, cluster)
         self._dataset = DatasetSamples(agent, config, cluster)
-        self.buffer = self._dataset.buffer
+        self.buffer, self.held_out = self._dataset.buffer, self._dataset.held_out
+        agent.sample = config.sample or self._dataset.is_unsteady
         check_training_fits(agent, self._dataset.some_obs, config, cluster)
 
     def iterate(self, iteration: int, num_iterations: int) -> dict[str, float]:
@@ -27,7 +28,8 @@ class OfflineLearner:
             1 - iteration / num_iterations if config.anneal_learning_rate else 1
         )
         loss, in_dataset = self._cloning.train_on(self.buffer, config.updates_per_iteration), self._dataset.num_labels
-        return {"loss": loss, "labels": in_dataset if config.memory else len(self.buffer), "expert_labels": in_dataset}
+        metrics = {"loss": loss} | ({"held_out_loss": self._cloning.loss_on(self.held_out)} if self.held_out else {})
+        return metrics | {"labels": in_dataset if config.memory else len(self.buffer), "expert_labels": in_dataset}
 
     def state_dict(self) -> dict[str, Any]:
         optimizer = self._cloning.optimizer.state_dict()

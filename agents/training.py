@@ -9,28 +9,31 @@ from typing import Any
 import torch
 from torch import nn
 
-from agents.agent import Agent, load_agent
+from agents.agent import Agent
 from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
 from agents.dataset_samples import DatasetSamples
 from agents.experiment import Experiment, plan_experiments
+from agents.finetuning import FinetuneSelection
 from agents.footprint import check_rollout_fits, check_training_fits
 from agents.imitation import ImitationLearner
 from agents.learner import RolloutLearner
+from agents.loading import load_agent, read_policy
 from agents.model import Architecture
 from agents.offline import OfflineLearner
 from agents.ppo import PpoLearner
 from taxi_il.domains.reference import EnvFactory
 from taxi_il.errors import InputError
-from taxi_il.evaluation.episodes import evaluate
+from taxi_il.evaluation.episodes import evaluate, validation_measures
 from taxi_il.hardware import cpu_threads, resolve_device
 from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import BEST
-from taxi_il.training.loop import Callback, TrainingLoop
+from taxi_il.training.loop import Callback, TrainingLoop, Validation
 from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
+from taxi_il.training.selection import Selection
 
 log = logging.getLogger("taxi_il")
 
@@ -119,21 +122,37 @@ def _run(
         if cluster.leads:
             log.info(f"Training {out} on {domain.name} with {config.features} features, on {device.type}.")
 
-        def validate() -> dict[str, float]:
-            return evaluate(learner.agent, domain, config.eval_episodes, seed, device).metrics(domain)
+        def validate() -> Validation:
+            episodes = evaluate(learner.agent, domain, config.eval_episodes, seed, device)
+            return Validation(episodes.metrics(domain), torch.from_numpy(episodes.scores(domain)).double())
 
-        progress = TrainingLoop(learner, validate, config, out, cluster, callback).run(queued)
+        selection = _selection(experiment, learner)
+        progress = TrainingLoop(learner, validate, selection, config, out, cluster, callback).run(queued)
     if cluster.leads:
-        log.info(
-            f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s. {out / BEST} is from step "
-            f"{progress.best_steps:,}, with a validation return of {progress.best_return:.2f}."
-        )
+        log.info(f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s.")
+        log.info(selection.summary(out / BEST))
+
+
+def _selection(experiment: Experiment, learner: OfflineLearner | RolloutLearner) -> Selection:
+    if isinstance(learner, OfflineLearner) and learner.held_out:
+        return Selection({"held_out_loss": -1})
+    if isinstance(experiment.config, FinetuneConfig):
+        clone = _clone_to_load(experiment)
+        return FinetuneSelection(learner.agent, read_policy(clone).weights if clone else None, experiment.config)
+    return Selection(validation_measures(experiment.domain))
+
+
+def _clone_to_load(experiment: Experiment) -> Path | None:
+    """A resumed run has all it needs in its own checkpoint, even if the clone is gone."""
+    config = experiment.config
+    is_resumed = config.resume and has_checkpoint(experiment.out)
+    return config.init if isinstance(config, FinetuneConfig) and not is_resumed else None
 
 
 def _teacher(experiment: Experiment, device: torch.device, expert: Any) -> Policy:
     domain = experiment.domain
     if expert is not None:
-        return expert if isinstance(expert, Policy) else FunctionPolicy(domain.codec, expert)
+        return expert if isinstance(expert, Policy) else FunctionPolicy(domain.codec.for_teacher(), expert)
     name = experiment.config.expert if experiment.config.names("expert") else next(iter(domain.experts), "")
     return domain.expert(name, device)
 
@@ -141,13 +160,13 @@ def _teacher(experiment: Experiment, device: torch.device, expert: Any) -> Polic
 def _starting_agent(experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None) -> Agent:
     config = experiment.config
     torch.manual_seed(seed_for(Purpose.WEIGHTS, config.seed))
-    # A resumed run has all it needs in its own checkpoint, even if the clone is gone.
-    if isinstance(config, FinetuneConfig) and config.init and not (config.resume and has_checkpoint(experiment.out)):
-        agent = load_agent(config.init, experiment.domain, device, network)
+    if clone := _clone_to_load(experiment):
+        agent = load_agent(clone, experiment.domain, device, network, sample=config.sample)
         agent.model.start_critic_from_actor()
         return agent
     settings = config.model_dump(include=set(Architecture.model_fields))
     agent = Agent(experiment.domain, Architecture(**settings, is_custom=network is not None), device, network)
+    agent.sample = config.sample
     if network is not None:  # a user's module was initialised by each process on its own
         agent.model.load_state_dict(cluster.gather(agent.model.state_dict())[0])
     return agent

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from agents.agent import load_agent
 from agents.lineup import is_affordable
+from agents.loading import load_agent
 from experts.expert import NoOptimum
 from taxi_il.domain import SIMULATOR
 from taxi_il.domains.reference import DomainRef

@@ -19,6 +19,9 @@ def watch(config: WatchConfig) -> None:
 
     with cpu_threads(config.threads):
         lineup = line_up(config) if config.policies else line_up(config).highlights()
+        for entrant in lineup.entrants:
+            for caveat in entrant.policy.caveats(lineup.domain):
+                warnings.warn(f"{entrant.name} {caveat}", stacklevel=2)
         count = lineup.count_episodes(config.episodes)
         if config.worst and lineup.domain.repeats_itself and not lineup.plays_at_random:
             warnings.warn("--worst does nothing here, where a policy's episodes are all the same", stacklevel=2)

@@ -88,7 +88,7 @@ def _flags(name: str, field: FieldInfo) -> list[str]:
 
 
 def _argument_options(field: FieldInfo) -> dict[str, Any]:
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         return {"action": argparse.BooleanOptionalAction}
     if get_origin(field.annotation) is tuple:
         return {"nargs": "+"}

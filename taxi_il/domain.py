@@ -1,5 +1,6 @@
 """The seam between a domain and everything else. A domain offers; shared code asks, and never which domain it holds."""
 
+import json
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -56,11 +57,28 @@ class Scoring:
     """Whether the aim is to succeed soon, so that policies are compared in steps and not in return."""
 
     @property
+    def score(self) -> str:
+        """The measure by which policies are ranked."""
+        return "steps" if self.minimizes_steps else "return"
+
+    @property
+    def sign(self) -> int:
+        """1 if a higher score is better, and -1 if a lower one is."""
+        return -1 if self.minimizes_steps else 1
+
+    @property
     def failures(self) -> dict[str, int]:
         return {name: code for code, name in enumerate(self.outcomes, start=SUCCESS) if code != SUCCESS}
 
     def name_of(self, code: int) -> str:
         return self.outcomes[code - 1].replace("_", " ") if 0 < code <= len(self.outcomes) else "ended"
+
+
+def rule_text(key: str, value: Any) -> str:
+    if value is None:
+        return f"the default {key}"
+    text = json.dumps(value)
+    return key if value is True else f"{key} = {text}" if len(text) <= 160 else f"{key} = {text:.160}..."
 
 
 class Workload(NamedTuple):
@@ -122,6 +140,8 @@ class Domain(ABC):
     backends: ClassVar[tuple[str, ...]] = (SIMULATOR,)
     neutral_wrappers: ClassVar[frozenset[str]] = frozenset()
     """The class names of its environments' own wrappers that leave a task as it is."""
+    not_rules: ClassVar[tuple[str, ...]] = ("step_limit", "action_noise")
+    """The keys of a task file that a policy may meet with other values than it was trained on, without remark."""
     legend: ClassVar[str] = "Each picture is the episode's end."
     """Of a `Recording`'s overview."""
 
@@ -208,6 +228,10 @@ class Domain(ABC):
         return self.training_batch(num_envs, device, seed)
 
     @property
+    def default_backend(self) -> str:
+        return SIMULATOR
+
+    @property
     def baseline(self) -> str | None:
         """The expert that policies are measured against."""
         return next(iter(self.experts), None)
@@ -283,7 +307,12 @@ class Domain(ABC):
 
     def unfamiliar_rules(self, played_on: "Domain") -> list[str]:
         """What a policy for this task can read in `played_on`, but has never had to deal with."""
-        return []
+        return sorted(played_on.rules_in_force() - self.rules_in_force()) if played_on.kind == self.kind else []
+
+    def rules_in_force(self) -> set[str]:
+        """Each setting that bears on how to play, with its value, as a user would write it."""
+        definition = self.description().get("definition", {})
+        return {rule_text(key, value) for key, value in definition.items() if key not in self.not_rules}
 
     def row_space(self) -> gymnasium.spaces.Box | gymnasium.spaces.MultiDiscrete:
         """Of one world's observations, [agents, entries], in which demonstrations are stored."""

@@ -12,15 +12,17 @@ from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel, turn_based_aec_to_parallel
 
 from taxi_il.codec import Codec
-from taxi_il.domains.registry import domain_of
+from taxi_il.domain import Domain
+from taxi_il.domains.registry import DOMAINS, domain_of
 from taxi_il.envs.host_batch import HostBatch, check_kind, is_parallel
 from taxi_il.errors import InputError
-from taxi_il.evaluation.episodes import Episodes, play
+from taxi_il.evaluation.episodes import MAX_EPISODE_STEPS, Episodes, play
 from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.hardware import CPU
 from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.preprocessors import Preprocessor
 
+_ENDLESS_CUT = 1000
 _preprocessors: dict[tuple[int, str | None], tuple[Codec, Preprocessor]] = {}
 """By an environment's id, since not all can be hashed. An entry goes when its environment does."""
 
@@ -43,13 +45,21 @@ def map_preprocess(env: Any, obs: Any, features: str | None = None, info: Mappin
     return {name: row for name, row in zip(codec.agents, rows, strict=True) if name in obs}
 
 
-def eval_agent(env: Any, agent: Callable[[Any], Any], num_episodes: int = 100, step_limit: int = 1000) -> list[float]:
+def eval_agent(
+    env: Any,
+    agent: Callable[[Any], Any],
+    num_episodes: int = 100,
+    step_limit: int | None = None,
+    *,
+    sample: bool | None = None,
+) -> list[float]:
     """The returns of `agent`, any callable from observation to action, in `env` itself.
 
-    An episode is cut after `step_limit` steps, since some environments have no limit unless they are given one.
-    A warning says so. With several agents, `agent` gets a dict of observations, even from an AEC environment.
+    Episodes are played to their end, or to `step_limit`. Where they turn out to have none, they are cut after 1,000
+    steps, with a warning. With several agents, `agent` gets a dict of observations, even from an AEC environment.
+    `sample` overrides whether a network of ours samples its actions.
     """
-    if num_episodes < 1 or step_limit < 1:
+    if num_episodes < 1 or (step_limit is not None and step_limit < 1):
         raise InputError("num_episodes and step_limit must be at least 1")
     if not callable(agent):
         raise InputError(f"the agent should be a callable from observation to action, not {agent!r}")
@@ -58,27 +68,40 @@ def eval_agent(env: Any, agent: Callable[[Any], Any], num_episodes: int = 100, s
     elif isinstance(env, AECEnv) and domain_of(env).takes_turns:
         env = turn_based_aec_to_parallel(env)
     check_kind(env)
+    task = next(filter(None, (kind.of_env(env.unwrapped) for kind in DOMAINS.values())), None)
     if isinstance(agent, Policy):
         policy = agent
-        _warn_if_made_for_another_task(agent, env)
+        _check_is_set_up_for(task, agent)
     else:
         policy = FunctionPolicy(domain_of(env).codec.for_environment(env), agent)
         policy.codec.speaks_dicts = is_parallel(env)  # even with a single agent
+    policy = policy.with_sampling(sample)
     batch = HostBatch([lambda: env], [None], policy.codec.for_environment(env), restarts=False)
-    with closing(EvaluationProgress("Evaluating", num_episodes)) as progress:
-        episodes = Episodes.joined([play(policy, batch, None, step_limit, progress) for _ in range(num_episodes)])
+    patience = max(domain_of(env).step_limit or task.step_limit or 0, MAX_EPISODE_STEPS) if task else batch.step_limit
+    episodes = _play_each(policy, batch, num_episodes, step_limit or patience, gives_up=step_limit is None)
+    if step_limit is None and episodes.cut_report():
+        episodes = _play_each(policy, batch, num_episodes, _ENDLESS_CUT)
     if cut := episodes.cut_report():
         warnings.warn(f"{cut}; for whole returns, raise eval_agent's step_limit", stacklevel=2)
+    for caveat in policy.caveats(task) if task else ():
+        warnings.warn(f"the agent {caveat}", stacklevel=2)
     return episodes.returns.tolist()
 
 
-def _warn_if_made_for_another_task(policy: Policy, env: Any) -> None:
+def _play_each(policy: Policy, batch: HostBatch, count: int, step_limit: int, gives_up: bool = False) -> Episodes:
+    """With `gives_up`, no episode follows one that was cut."""
+    played: list[Episodes] = []
+    with closing(EvaluationProgress("Evaluating", count)) as progress:
+        while len(played) < count and not (gives_up and played and played[-1].cut_report()):
+            played.append(play(policy, batch, None, step_limit, progress))
+    return Episodes.joined(played)
+
+
+def _check_is_set_up_for(task: Domain | None, policy: Policy) -> None:
     """Rows of the right length can still mean something else."""
     made_for = getattr(policy, "domain", None)
-    played = made_for and hasattr(env, "unwrapped") and made_for.of_env(env.unwrapped)
-    if made_for and played and (aspect := made_for.first_difference(played, "flat")):
-        warnings.warn(
+    if made_for and task and made_for.kind == task.kind and (aspect := made_for.first_difference(task, "flat")):
+        raise InputError(
             f"the agent is set up for {made_for.name}, but this environment differs in its {aspect}; "
-            "load it with load_agent(run, env=env)",
-            stacklevel=3,
+            "load it with load_agent(run, env=env)"
         )

@@ -1,9 +1,13 @@
 """The seam between whatever acts and everything else."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,11 +15,18 @@ from torch import Tensor
 
 from taxi_il.batch import Step
 from taxi_il.codec import Codec
+from taxi_il.domain import Domain
 from taxi_il.errors import InputError
+from taxi_il.sampling import EpisodeStreams
 
 
 class Policy(ABC):
     codec: Codec
+    sample: bool | None = None
+    """Whether its network samples actions or plays greedily. None if it has no network."""
+    has_memory = False
+    takes_batches = True
+    """If not, it must be given one episode at a time."""
 
     @abstractmethod
     def act(self, obs: Tensor) -> Tensor:
@@ -29,7 +40,18 @@ class Policy(ABC):
         """Call between episodes. A policy without memory has nothing to forget."""
 
     def keep(self, worlds: Tensor) -> None:  # noqa: B027
-        """From now on `act` is given only the flagged worlds of its last batch. That matters only with memory."""
+        """From now on `act` is given only the flagged worlds of its last batch."""
+
+    def reseed(self, seed: int, first_episode: int = 0) -> None:  # noqa: B027
+        """Its next episodes count from `first_episode`. What it draws in one depends on `seed` and that number."""
+
+    def with_sampling(self, sample: bool | None) -> Self:
+        """The same policy, whose network samples or is greedy. None changes nothing."""
+        return self
+
+    def caveats(self, played_on: Domain) -> list[str]:
+        """Why it may do badly in that domain. Each is a sentence without its subject."""
+        return []
 
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
         """The action for one observation, or the action dict for an observation dict. `info` may hold action masks."""
@@ -44,20 +66,98 @@ class RandomPolicy(Policy):
     """Uniform over the legal actions, and between a box's bounds."""
 
     def __init__(self, codec: Codec, seed: int = 0) -> None:
-        self.codec = codec
-        self._generator = torch.Generator().manual_seed(seed)
+        self.codec, self._streams = codec, EpisodeStreams(seed)
 
     def act(self, obs: Tensor) -> Tensor:
-        space = self.codec.action_space
-        noise = torch.randn(*obs.shape[:2], space.size, generator=self._generator, device="cpu").to(obs.device)
-        return self.codec.random_actions(noise, obs)
+        like = obs.new_empty(*obs.shape[:2], self.codec.action_space.size, dtype=torch.float32)
+        return self.codec.random_actions(self._streams.for_batch(len(obs)).randn_like(like), obs)
+
+    def reset(self) -> None:
+        self._streams.reset()
+
+    def keep(self, worlds: Tensor) -> None:
+        self._streams.keep(worlds)
+
+    def reseed(self, seed: int, first_episode: int = 0) -> None:
+        self._streams = EpisodeStreams(seed, first_episode)
+
+
+@dataclass
+class PlayState:
+    """What a network carries from one step of its episodes to the next."""
+
+    sample: bool
+    streams: EpisodeStreams
+    memory: Tensor | None = None
+    """[envs, agents, size], from an episode's first step on."""
+
+
+@dataclass
+class _Episode:
+    """One that a `FunctionPolicy` is playing, with the state of each network that its function has called."""
+
+    owner: "FunctionPolicy"
+    number: int
+    states: dict[Policy, PlayState] = field(default_factory=dict)
+
+
+_episode: ContextVar[_Episode | None] = ContextVar("episode", default=None)
+
+
+def current_state(policy: Policy, own: PlayState) -> PlayState:
+    """A network's `own` state, unless a user's function is calling it for one episode among many."""
+    if (episode := _episode.get()) is None:
+        return own
+    if policy not in episode.states:
+        episode.states[policy] = episode.owner.state_for(policy, own, episode.number)
+    return episode.states[policy]
 
 
 class FunctionPolicy(Policy):
-    """Any callable that takes an environment's observation and returns its action."""
+    """Any callable that takes an environment's observation and returns its action.
+
+    A network of ours that it calls has a memory for each episode. Any other memory needs an object with a `reset`
+    method, which plays one episode at a time.
+    """
 
     def __init__(self, codec: Codec, function: Callable[[Any], Any]) -> None:
         self.codec, self._function = codec, function
+        holder = getattr(function, "__self__", function)
+        self._reset_function = None if isinstance(holder, Policy) else getattr(holder, "reset", None)
+        self.takes_batches = self._reset_function is None
+        self._networks: dict[Policy, None] = {}
+        """Those that it has called, in order."""
+        self._episodes: list[_Episode] = []
+        self._seed: int | None = None
+        self._first_episode = 0
+        self._forced_sample: bool | None = None
+
+    def reset(self) -> None:
+        self._episodes = []
+        if self._reset_function:
+            self._reset_function()
+
+    def keep(self, worlds: Tensor) -> None:
+        self._episodes = list(compress(self._episodes, worlds.tolist()))
+
+    def reseed(self, seed: int, first_episode: int = 0) -> None:
+        self._seed, self._first_episode = seed, first_episode
+
+    def with_sampling(self, sample: bool | None) -> Self:
+        twin = copy.copy(self)
+        twin._forced_sample = sample
+        return twin
+
+    def caveats(self, played_on: Domain) -> list[str]:
+        return [caveat for network in self._networks for caveat in network.caveats(played_on)]
+
+    def state_for(self, network: Policy, own: PlayState, episode: int) -> PlayState:
+        """For a network that the function calls for the first time in an episode."""
+        sample = own.sample if self._forced_sample is None else self._forced_sample
+        self._networks[network] = None
+        self.sample, self.has_memory = self.sample or sample, self.has_memory or network.has_memory
+        # An empty view takes its keys from the same source as the network's own streams.
+        return PlayState(sample, own.streams[:0] if self._seed is None else EpisodeStreams(self._seed, episode))
 
     def act(self, obs: Tensor) -> Tensor:
         codec, space = self.codec, self.codec.action_space
@@ -66,8 +166,10 @@ class FunctionPolicy(Policy):
             if space.continuous
             else np.zeros(obs.shape[:2], np.int64)
         )
+        if len(self._episodes) != len(obs):
+            self._episodes = [_Episode(self, self._first_episode + env) for env in range(len(obs))]
         for env, rows in enumerate(obs.cpu().numpy()):
-            answer = self._function(codec.decode(rows))
+            answer = self._ask(self._episodes[env], codec.decode(rows))
             by_name = answer if codec.speaks_dicts else {codec.agents[0]: answer}
             if not isinstance(by_name, Mapping) or not any(name in by_name for name in codec.agents):
                 raise self._refusal(answer, f"a dict of actions keyed by {', '.join(map(str, codec.agents))}")
@@ -75,6 +177,13 @@ class FunctionPolicy(Policy):
                 if name in by_name:
                     actions[env, agent] = self._read(by_name[name])
         return torch.from_numpy(actions).to(obs.device)
+
+    def _ask(self, episode: _Episode, obs: Any) -> Any:
+        token = _episode.set(episode)
+        try:
+            return self._function(obs)
+        finally:
+            _episode.reset(token)
 
     def _read(self, action: Any) -> Any:
         space = self.codec.action_space

@@ -21,7 +21,6 @@ def fleet_defaults(trainer: str, task: Task) -> dict[str, Any]:
         "depth": 3,
         "clip_grad_norm": 1.0,
         "n_timesteps": steps,
-        "eval_every": steps // 2,
         "eval_episodes": min(round(1000 / size**1.5), 4000),
     }
     if trainer == "bc":

@@ -19,8 +19,7 @@ _ORDER_FROM_REGRETS: Settings = {
     "width": 48,
     "depth": 3,
     "n_timesteps": 400_000,
-    "eval_every": 200_000,
-    "eval_episodes": 2000,
+    "eval_episodes": 1000,
     "updates_per_iteration": 64,
     "learning_rate": 5e-3,
     "buffer_capacity": 100_000,
@@ -28,12 +27,12 @@ _ORDER_FROM_REGRETS: Settings = {
 _FROM_REGRETS: dict[str, Settings] = {
     "routes": _ORDER_FROM_REGRETS,
     "fuel": _ORDER_FROM_REGRETS | {"width": 32},
-    "symbolic": {"regret_coef": 1.0, "optimizer": "muon", "n_timesteps": 600_000, "eval_every": 300_000},
+    "symbolic": {"regret_coef": 1.0, "optimizer": "muon", "n_timesteps": 600_000},
 }
 _ORDER_FROM_REGRETS_BY_TASK: dict[str, Settings] = {
-    "pickup8": {"depth": 2, "n_timesteps": 500_000, "eval_every": 250_000},
-    "deliver3": {"depth": 2, "n_timesteps": 200_000, "eval_every": 100_000},
-    "general": {"n_timesteps": 1_000_000, "eval_every": 500_000},
+    "pickup8": {"depth": 2, "n_timesteps": 500_000},
+    "deliver3": {"depth": 2, "n_timesteps": 200_000},
+    "general": {"n_timesteps": 1_000_000},
 }
 
 # About one step in ten is a choice. The entropy bonus keeps the close calls among them from being settled too soon.
@@ -46,7 +45,6 @@ _ON_CHOICES: Settings = {
     "gae_lambda": 0.7,
     "learning_rate": 3e-3,
     "n_timesteps": 2_000_000,
-    "eval_every": 1_000_000,
 }
 _ON_CHOICES_BY_TASK: dict[str, Settings] = {
     "deliver3": {"n_timesteps": 1_000_000},
@@ -63,7 +61,6 @@ _PICKUP3_ON_CHOICES: Settings = {
     "critic_warmup": 4,
     "learning_rate": 4e-3,
     "n_timesteps": 3_000_000,
-    "eval_every": 1_500_000,
 }
 
 

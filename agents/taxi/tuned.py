@@ -22,21 +22,20 @@ _NETWORKS: dict[str, Settings] = {
     "flat": {"width": 256, "depth": 2},
     "pixels": {"width": 128, "depth": 3},
 }
-_TAXI: Settings = {"eval_episodes": 2000, "clip_grad_norm": 1.0, "horizon": 32}
+_TAXI: Settings = {"eval_every": 1_000_000, "eval_episodes": 2000, "clip_grad_norm": 1.0, "horizon": 32}
 
 _IMITATION: Settings = {"num_envs": 256, "batch_size": 256, "learning_rate": 3e-3, "buffer_capacity": 50_000}
 # An untrained `routes` network already plays much as bfs does, so cloning bfs for longer gains nothing.
 _BRIEF: Settings = {"n_timesteps": 16_000, "eval_episodes": 500}
 _IMITATION_BY_FEATURES: dict[str, Settings] = {
     "symbolic": {"n_timesteps": 700_000, "batch_size": 512, "learning_rate": 1e-2, "buffer_capacity": 100_000},
-    "routes": {"n_timesteps": 80_000, "eval_every": 40_000},
+    "routes": {"n_timesteps": 80_000},
     "fuel": _BRIEF,
-    "grid": {"n_timesteps": 1_500_000, "eval_every": 250_000},
-    "flat": {"n_timesteps": 1_500_000, "eval_every": 250_000},
+    "grid": {"n_timesteps": 1_500_000},
+    "flat": {"n_timesteps": 1_500_000},
     # An image is about 100 kB, so few are kept, and few are handled at once.
     "pixels": {
         "n_timesteps": 1_000_000,
-        "eval_every": 250_000,
         "num_envs": 64,
         "batch_size": 128,
         "buffer_capacity": 4096,
@@ -52,15 +51,14 @@ _PPO: Settings = {
     "gae_lambda": 0.85,
     "learning_rate": 3e-3,
     "n_timesteps": 3_000_000,
-    "eval_every": 250_000,
 }
 # The objective is the undiscounted number of steps: discounting a large bonus would favour the nearest stop. A failure
 # costs more than any tour, but not so much that a few of them drown the rest.
 _FEWEST_STEPS: Settings = {"gamma": 1.0, "shape_rewards": True, "clip_reward": 60.0}
 # A network that cannot yet find its way almost never finishes, so it needs the bonus itself to learn from.
 _FIND_THE_WAY: Settings = {"gamma": 0.95, "scale_rewards": True, "entropy_coef": 0.01}
-_ROUTES_PPO: Settings = {"shuffle_run_length": 8, "gae_lambda": 0.9, "learning_rate": 2e-3}
-_PIXELS_PPO: Settings = {"num_envs": 64, "batch_size": 256, "n_timesteps": 300_000, "eval_every": 100_000}
+_ROUTES_PPO: Settings = {"eval_episodes": 1000, "shuffle_run_length": 8, "gae_lambda": 0.9, "learning_rate": 2e-3}
+_PIXELS_PPO: Settings = {"num_envs": 64, "batch_size": 256, "n_timesteps": 300_000}
 # So few steps cannot repay the cost of exploring, and go to mending the loops that the clone falls into.
 _PIXELS_FINETUNING: Settings = {"logit_temperature": 1.0, "learning_rate": 1e-4, "critic_warmup": 24}
 
@@ -82,19 +80,19 @@ _IMITATION_BY_TASK: dict[str, Settings] = {
     "search3": {"n_timesteps": 500_000},
 }
 _PPO_BY_TASK: dict[str, Settings] = {
-    # So many validation starts, to tell a policy that loops once in a thousand episodes from one that does not.
-    "pickup3": {"n_timesteps": 5_000_000, "eval_every": 500_000, "eval_episodes": 10_000},
+    # More validation starts, to tell a policy that loops once in a thousand episodes from one that does not.
+    "pickup3": {"n_timesteps": 5_000_000, "eval_episodes": 3000},
     "pickup8": {"n_timesteps": 2_000_000},
     "deliver3": {"n_timesteps": 2_000_000},
     "deliver5": {"n_timesteps": 3_000_000},
     "windy3": {"n_timesteps": 2_000_000},
     "fuel3": {"n_timesteps": 7_000_000, "learning_rate": 1e-3, "gae_lambda": 0.85},
     "fleet2": {"n_timesteps": 2_000_000, "num_envs": 256, "batch_size": 512, "gae_lambda": 0.85},
-    "general": {"n_timesteps": 4_000_000, "eval_every": 500_000},
+    "general": {"n_timesteps": 4_000_000},
     # No teacher shows how to search, so the clone must be moved boldly, and the bonus itself says what was found.
     "search3": _FIND_THE_WAY
     | {"gamma": 0.97, "shape_rewards": False, "clip_reward": 0.0, "entropy_coef": 0.02, "learning_rate": 2e-3}
-    | {"critic_warmup": 4, "logit_temperature": 1.0, "num_envs": 256, "n_timesteps": 5_000_000, "eval_every": 500_000},
+    | {"critic_warmup": 4, "logit_temperature": 1.0, "num_envs": 256, "n_timesteps": 5_000_000},
 }
 
 _USUAL_PAIRS = 100

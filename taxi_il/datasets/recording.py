@@ -192,6 +192,7 @@ def _episodes(player: _AnyBestAction, batch: BatchEnv, agents: slice | int, dtyp
 
     lengths = play(player, batch, keep).steps
     seen = Step(*(torch.stack(column) for column in zip(*frames, strict=True)))
+    seen = seen._replace(obs=player.codec.visible(seen.obs.flatten(0, 1)).view_as(seen.obs))
     # The player is asked only about the worlds that are still running.
     running = torch.arange(len(frames))[:, None] < torch.from_numpy(lengths)
     actions = torch.zeros_like(seen.alive, dtype=torch.int64)

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from taxi_il.domain import SUCCESS, Domain
 from taxi_il.errors import InputError
+from taxi_il.evaluation.changes import Change
 from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import Episodes, batches, counted, evaluate
-from taxi_il.evaluation.intervals import Estimate, gap_of, mean_of, share_of
+from taxi_il.evaluation.intervals import Estimate, gap_of, mean_across_seeds, mean_of, share_of
 from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.hardware import CPU
 from taxi_il.policy import Policy
@@ -35,6 +36,8 @@ class Entrant:
     """A trained policy's folder."""
     group: str | None = None
     """The name that it shares with the other seeds of its experiment."""
+    clone: str | None = None
+    """The name of the entrant that it was fine-tuned from."""
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,15 @@ class Score:
     features: str | None
     mean_return: Estimate
     mean_steps: Estimate
+    sample: bool | None = None
+    """Whether its network sampled its actions, or played greedily."""
     solved: Estimate | None = None
     steps_vs_expert: Estimate | None = None
     """Paired by start."""
     return_vs_expert: Estimate | None = None
+    clone: str | None = None
+    steps_vs_clone: Estimate | None = None
+    return_vs_clone: Estimate | None = None
     gap: Estimate | None = None
     played_optimally: Estimate | None = None
     gap_to_bound: Estimate | None = None
@@ -59,7 +67,7 @@ class Score:
     deadlocks: int | None = None
     """How many of those that ran out of time were getting nowhere."""
     seeds: int = 1
-    """Above one, the row is the mean over that many runs, and its intervals are across them."""
+    """Above one, the row is the mean over that many runs, and its intervals allow for them and for the starts."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,7 @@ class Comparison:
         }
         notes = [*notes, *(f"For {name}, {cut}." for name, own in episodes.items() if (cut := own.cut_report()))]
         notes += [note for name, own in episodes.items() for note in _setbacks_overcome(name, own, domain)]
+        notes += [f"{own.name} {caveat}." for own in entrants for caveat in own.policy.caveats(domain)]
 
         def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
             if steps_from is None:
@@ -144,7 +153,19 @@ class Comparison:
 
     def best_trained(self) -> Entrant | None:
         trained = (entrant for entrant in self.entrants if entrant.run)
-        return max(trained, key=lambda entrant: self.episodes[entrant.name].returns.mean(), default=None)
+        return max(
+            trained,
+            key=lambda own: (self._merits(own.name).mean(), self.episodes[own.name].returns.mean()),
+            default=None,
+        )
+
+    def fine_tuning_lines(self) -> list[str]:
+        return [
+            f"From {own.clone} to {own.name}, fine-tuning "
+            f"{Change.between(self.episodes[own.clone], self.episodes[own.name], self.domain)}."
+            for own in self.entrants
+            if own.clone
+        ]
 
     def losses(self, name: str) -> np.ndarray:
         """On each start, the steps beyond the yardstick's, or where steps are not the score, the return short of it.
@@ -155,9 +176,7 @@ class Comparison:
             return self.charged_steps(name) - self.fewest_steps
         if not self.expert or name == self.expert.name:
             return -self.episodes[name].returns
-        if self.domain.scoring.minimizes_steps:
-            return self.charged_steps(name) - self.charged_steps(self.expert.name)
-        return self.episodes[self.expert.name].returns - self.episodes[name].returns
+        return self._merits(self.expert.name) - self._merits(name)
 
     def worst_episodes(self, name: str, count: int) -> list[int]:
         """The numbers of the episodes with the largest losses, worst first."""
@@ -201,13 +220,17 @@ class Comparison:
             "mean_optimal_steps": finite_mean(self.optimal_steps),
             "mean_bound_steps": finite_mean(self.bound_steps),
             "unsolvable_starts": self.num_unsolvable,
-            "notes": list(self.notes),
+            "notes": [*self.fine_tuning_lines(), *self.notes],
             "policies": [plain(score) for score in self.scores()],
         } | ({"cross_play": pairs} if pairs else {})
 
+    def _merits(self, name: str) -> np.ndarray:
+        """The score on each start, signed so that more is better."""
+        return self.domain.scoring.sign * self.episodes[name].scores(self.domain)
+
     def _score(self, entrant: Entrant) -> Score:
         episodes, steps = self.episodes[entrant.name], self.charged_steps(entrant.name)
-        measures: dict[str, Any] = {}
+        measures: dict[str, Any] = {"sample": entrant.policy.sample, "clone": entrant.clone}
         scoring, solved = self.domain.scoring, episodes.outcomes == SUCCESS
         if scoring.outcomes:
             measures["solved"] = share_of(solved)
@@ -225,10 +248,11 @@ class Comparison:
             measures["deadlocks"] = int(episodes.deadlocked.sum())
         if self.bound_steps is not None and (solvable := np.isfinite(self.bound_steps)).any():
             measures["gap_to_bound"] = gap_of(steps[solvable], self.bound_steps[solvable])
-        if self.expert and entrant.name != self.expert.name:
-            measures["return_vs_expert"] = mean_of(episodes.returns - self.episodes[self.expert.name].returns)
-            if scoring.minimizes_steps:
-                measures["steps_vs_expert"] = mean_of(steps - self.charged_steps(self.expert.name))
+        for role, other in (("expert", self.expert and self.expert.name), ("clone", entrant.clone)):
+            if other and other != entrant.name:
+                measures[f"return_vs_{role}"] = mean_of(episodes.returns - self.episodes[other].returns)
+                if scoring.minimizes_steps:
+                    measures[f"steps_vs_{role}"] = mean_of(steps - self.charged_steps(other))
         if self.optimal_steps is not None and (solvable := np.isfinite(self.optimal_steps)).any():
             measures["gap"] = gap_of(steps[solvable], self.optimal_steps[solvable])
             # With chance the optimum is an expectation, and one episode's length is mostly luck.
@@ -258,10 +282,14 @@ def finite_mean(steps: np.ndarray | None) -> float | None:
 
 def _across_seeds(name: str, rows: list[Score]) -> Score:
     measures: dict[str, Any] = {
-        measure: mean_of(np.array([getattr(row, measure).value for row in rows]))
+        measure: mean_across_seeds([getattr(row, measure) for row in rows])
         for measure in vars(rows[0])
         if all(isinstance(getattr(row, measure), Estimate) for row in rows)
     }
+    for share in measures.keys() & {"solved", "played_optimally"}:
+        measures[share] = Estimate(*np.clip(measures[share], 0, 1).tolist())
+    if len({row.sample for row in rows}) == 1:
+        measures["sample"] = rows[0].sample
     if rows[0].deadlocks is not None:
         measures["deadlocks"] = sum(row.deadlocks or 0 for row in rows)
     failures = {cause: sum(row.failures[cause] for row in rows) for cause in rows[0].failures}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import tyro
 from pydantic import Field
 
-from taxi_il.training.config import Device, Fraction, Natural
+from taxi_il.training.config import Choice, Device, Fraction, Natural
 from taxi_il.validation import Checked, WhenBare
 
 XAxis = Literal["steps", "seconds", "labels"]
@@ -25,8 +25,10 @@ class PlayConfig(Checked):
     """A JSON file of starts to play, instead of drawn ones."""
     action_noise: Fraction | None = None
     """Replace each agent's action by a random one with this chance. Kitchens offer it. Default: the task's own."""
+    sample: Choice = None
+    """Networks sample their actions, or with --no-sample play greedily. Default: as each checkpoint says."""
     seed: Natural = 0
-    """Chooses the starts. They are never those of training or of choosing a checkpoint."""
+    """Seeds any sampling, and chooses the starts, which are never those of training or of choosing a checkpoint."""
     device: Device = "auto"
     """Where networks and the simulator run."""
     threads: Natural = Field(default=0, le=1024)

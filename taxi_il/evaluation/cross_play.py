@@ -15,6 +15,7 @@ class Team(Policy):
 
     def __init__(self, policies: Sequence[Policy]) -> None:
         self.codec, self._policies = policies[0].codec, policies
+        self.takes_batches = all(policy.takes_batches for policy in policies)
 
     def act(self, obs: Tensor) -> Tensor:
         return torch.stack([policy.act(obs)[:, seat] for seat, policy in enumerate(self._policies)], 1)
@@ -26,6 +27,10 @@ class Team(Policy):
     def keep(self, worlds: Tensor) -> None:
         for policy in self._policies:
             policy.keep(worlds)
+
+    def reseed(self, seed: int, first_episode: int = 0) -> None:
+        for policy in self._policies:
+            policy.reseed(seed, first_episode)
 
 
 def check_has_two_seats(domain: Domain) -> None:

@@ -51,6 +51,9 @@ class Episodes:
             return self.steps
         return np.where(self.outcomes == SUCCESS, self.steps, np.maximum(self.steps, domain.step_limit or 0))
 
+    def scores(self, domain: Domain) -> np.ndarray:
+        return self.charged_steps(domain) if domain.scoring.minimizes_steps else self.returns
+
     def outcome_steps(self) -> np.ndarray:
         """When each outcome came about. A taxi that crashes at step 9 gives 9, however long the others drive on."""
         if self.setbacks is None or self.setback_steps is None:
@@ -77,6 +80,11 @@ class Episodes:
         return metrics
 
 
+def validation_measures(domain: Domain) -> dict[str, int]:
+    """The `metrics` that rank checkpoints. The return breaks ties, as between two policies that solve nothing."""
+    return {f"eval_{domain.scoring.score}": domain.scoring.sign, "eval_return": 1}
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -85,11 +93,16 @@ def evaluate(
     policy: Policy, domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU, title: str = "Evaluating"
 ) -> Episodes:
     """`title` heads the progress that a long evaluation shows."""
+    parts: list[Episodes] = []
+    size = domain.evaluation_batch_size if policy.takes_batches else 1
     with (
         closing(EvaluationProgress(title, num_episodes)) as progress,
-        closing(batches(domain, num_episodes, seed, device)) as all_batches,
+        closing(batches(domain, num_episodes, seed, device, size)) as all_batches,
     ):
-        return Episodes.joined([play_and_judge(policy, batch, domain, progress=progress) for batch in all_batches])
+        for batch in all_batches:
+            policy.reseed(seed, size * len(parts))
+            parts.append(play_and_judge(policy, batch, domain, progress=progress))
+    return Episodes.joined(parts)
 
 
 def play_and_judge(
@@ -129,10 +142,11 @@ def play_and_judge(
 
 
 def batches(
-    domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU
+    domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU, size: int | None = None
 ) -> Generator[BatchEnv, None, None]:
-    for first in range(0, num_episodes, domain.evaluation_batch_size):
-        episodes = range(first, min(first + domain.evaluation_batch_size, num_episodes))
+    size = size or domain.evaluation_batch_size
+    for first in range(0, num_episodes, size):
+        episodes = range(first, min(first + size, num_episodes))
         with closing(domain.evaluation_batch(episodes, device, seed)) as batch:
             yield batch
 

@@ -1,5 +1,6 @@
 """Estimates with 95% intervals."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,19 @@ def share_of(flags: np.ndarray) -> Estimate:
     low = float(special.betaincinv(hits, misses + 1, 0.025)) if hits else 0.0
     high = float(special.betaincinv(hits + 1, misses, 0.975)) if misses else 1.0
     return Estimate(hits / len(flags), low, high)
+
+
+def mean_across_seeds(estimates: Sequence[Estimate]) -> Estimate:
+    """Of runs that played the same starts. On each side, the margins for the seeds and for the starts add as errors do.
+
+    The runs share their starts' luck, so that part does not shrink with their number.
+    """
+    mean, _, high = mean_of(np.array([estimate.value for estimate in estimates]))
+    if high is None or any(estimate.low is None for estimate in estimates):
+        return Estimate(mean, None, None)
+    _, mean_low, mean_high = np.array(estimates).mean(0)
+    below, above = np.hypot(high - mean, [mean - mean_low, mean_high - mean]).tolist()
+    return Estimate(mean, mean - below, mean + above)
 
 
 def gap_of(steps: np.ndarray, optimal_steps: np.ndarray) -> Estimate:

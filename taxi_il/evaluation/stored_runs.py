@@ -3,10 +3,12 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from taxi_il.errors import InputError, read_text, validating
+from taxi_il.training.clones import params_of_clone
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import METRICS, PARAMS
 from taxi_il.training.run_folder import read_metrics
@@ -31,22 +33,30 @@ class StoredRun:
         with validating(folder / METRICS):
             return cls(folder, params, read_metrics(folder))
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
-        """What the seeds of one experiment share. A setting that an older release did not store was at its default."""
-        defaults = {name: field.default for name, field in TrainingConfig.model_fields.items()}
-        settings = defaults | self.params
-        if settings.get("task_definition"):
-            del settings["task"]  # only a name, or one of many ways to spell a path
-        if (init := settings.get("init")) and Path(init).name == self.folder.name:
-            settings["init"] = str(Path(init).parent)  # each seed fine-tunes the clone of its own seed
-        return {name: value for name, value in settings.items() if value and name not in _NOT_OF_THE_EXPERIMENT}
+        """What the seeds of one experiment share. For a fine-tuning, that includes how their clones were made."""
+        settings = _of_the_experiment(self.params, self.folder)
+        if init := self.params.get("init"):
+            clone = params_of_clone(self.folder, init)
+            settings["the settings of their clones"] = clone and _of_the_experiment(clone, self.folder)
+        return settings
 
     @property
     def stopped_at(self) -> int | None:
         """The step that an unfinished run has reached."""
         reached = int(self.rows[-1].get("steps", 0)) if self.rows else None
         return reached if reached is not None and reached < self.params.get("n_timesteps", 0) else None
+
+
+def _of_the_experiment(params: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A setting that an older release did not store was at its default."""
+    settings = {name: field.default for name, field in TrainingConfig.model_fields.items()} | params
+    if settings.get("task_definition"):
+        del settings["task"]  # only a name, or one of many ways to spell a path
+    if (init := settings.get("init")) and Path(init).name == folder.name:
+        settings["init"] = str(Path(init).parent)  # each seed fine-tunes the clone of its own seed
+    return {name: value for name, value in settings.items() if value and name not in _NOT_OF_THE_EXPERIMENT}
 
 
 def alike_runs(folders: Sequence[Path], notes: list[str]) -> list[list[Path]]:

@@ -31,7 +31,7 @@ def write_csv(path: Path, comparison: Comparison) -> None:
 def _cells(score: Score) -> dict[str, Any]:
     # A spreadsheet would run a name such as =1+1, and shows it as text after an apostrophe.
     name = f"'{score.name}" if score.name.startswith(_FORMULA_STARTS) else score.name
-    cells: dict[str, Any] = {"name": name, "features": score.features, "seeds": score.seeds}
+    cells: dict[str, Any] = {"name": name, "features": score.features, "sample": score.sample, "seeds": score.seeds}
     for measure in (field.name for field in fields(Score) if field.type in (Estimate, Estimate | None)):
         columns = measure, f"{measure}_low", f"{measure}_high"
         cells.update(zip(columns, getattr(score, measure) or (None,) * 3, strict=True))

@@ -28,6 +28,7 @@ class Replay:
                 self._returns.append(self._returns[-1] + paid if self._returns else 0.0)
                 self.recording.keep(step, batch)
 
+            entrant.policy.reseed(seed, episode)
             with closing(EvaluationProgress(f"Playing {entrant.name}", 1)) as progress:
                 played = play_and_judge(entrant.policy, batch, domain, on_frame, progress)
         assert played.setbacks is not None and played.setback_steps is not None

@@ -27,7 +27,7 @@ def _share(estimate: Estimate | None) -> str:
         return ""
     if estimate.low is None or estimate.high is None:
         return f"{estimate.value:.2%}"
-    return f"{estimate.value:.2%} [{100 * max(estimate.low, 0):.2f}, {100 * min(estimate.high, 1):.2f}]"
+    return f"{estimate.value:.2%} [{100 * estimate.low:.2f}, {100 * estimate.high:.2f}]"
 
 
 def _failures(score: Score) -> str:
@@ -46,6 +46,7 @@ def _columns(domain: Domain) -> dict[str, Callable[[Score], str]]:
     return {
         "policy": lambda score: score.name,
         "features": lambda score: score.features or "",
+        "actions": lambda score: {True: "sampled", False: "greedy", None: ""}[score.sample],
         domain.scoring.name_of(SUCCESS): lambda score: _share(score.solved),
         "return": lambda score: _plus_minus(score.mean_return, ".2f"),
         "steps": lambda score: _plus_minus(score.mean_steps, ".2f"),
@@ -82,7 +83,7 @@ def cross_play_heading(comparison: Comparison) -> str:
 
 
 def footnotes(comparison: Comparison) -> list[str]:
-    notes = list(comparison.notes)
+    notes = [*comparison.fine_tuning_lines(), *comparison.notes]
     if bound := finite_mean(comparison.bound_steps):
         notes.append(f"The lower bound is {bound:.2f} steps. No policy can beat it, and none need reach it.")
     optimum = finite_mean(comparison.optimal_steps)

@@ -12,6 +12,8 @@ from taxi_il.errors import InputError, check_format_version, read_text, validati
 from taxi_il.validation import Checked
 
 PARAMS_FORMAT_VERSION = 1
+_FEWEST_EVALUATIONS = 8
+"""After the one at the start, so that a run has a curve to show."""
 
 # The ceilings keep arithmetic on these within int64 and float32.
 Count = Annotated[int, Field(ge=1, le=10**15)]
@@ -19,6 +21,8 @@ Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0, le=10**9)]
 NonNegative = Annotated[float, Field(ge=0, le=10**9)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Choice = Annotated[bool | None, tyro.conf.DisallowNone]
+"""A pair of flags, such as --sample and --no-sample, and None where neither is given."""
 Device = Literal["auto", "cpu", "cuda"]
 
 
@@ -100,8 +104,11 @@ class TrainingConfig(Checked):
     log_std_gain: Positive = 1.0
     """How many times faster than the weights the noise on Box actions is learned. PPO raises it for a short run."""
 
+    sample: Choice = None
+    """The policy plays by sampling its actions, in validation and wherever it is loaded. Default: it plays greedily,
+    unless it is cloned from unsteady demonstrations or fine-tuned from a policy that samples."""
     eval_every: Count = 100_000
-    """Environment steps between evaluations, each followed by a checkpoint."""
+    """Environment steps between evaluations, each followed by a checkpoint. Default: at most an eighth of the run."""
     eval_episodes: Count = 16
     """Validation episodes, which choose the best checkpoint."""
     tensorboard: bool = False
@@ -136,7 +143,10 @@ class TrainingConfig(Checked):
         """`defaults` fill in the settings that were not given, or given as None."""
         given = {name: value for name, value in self.given().items() if value is not None}
         with validating():
-            return type(self)(**{**defaults, **given})
+            config = type(self)(**{**defaults, **given})
+        if "eval_every" in given:
+            return config
+        return config.changed(eval_every=min(config.eval_every, max(config.n_timesteps // _FEWEST_EVALUATIONS, 1)))
 
     def params(self) -> dict[str, Any]:
         """The content of `params.json`. It names no task, backend or expert that the run does not use."""

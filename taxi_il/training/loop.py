@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -16,18 +16,25 @@ from tqdm import tqdm
 
 from taxi_il.errors import InputError, Interrupted
 from taxi_il.training.checkpoints import policy_state
-from taxi_il.training.clones import CLONE_KEY, checksum_of_policy
+from taxi_il.training.clones import CLONE_KEYS, record_of_clone
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import LAST
 from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
+from taxi_il.training.selection import Selection, Weights
 from taxi_il.training.stopping import StopRequests
 
 log = logging.getLogger("taxi_il")
 
 Callback = Callable[[dict[str, float]], object]
 """Gets each row of metrics, and stops the run by returning True."""
+
+
+class Validation(NamedTuple):
+    metrics: dict[str, float]
+    scores: torch.Tensor
+    """The task's score in each episode."""
 
 
 class Learner(Protocol):
@@ -48,7 +55,6 @@ class Progress:
     iterations: int = 0
     steps: int = 0
     seconds: float = 0.0
-    best_return: float | None = None
     best_steps: int = 0
     """When the best checkpoint was taken."""
 
@@ -57,14 +63,15 @@ class TrainingLoop:
     def __init__(
         self,
         learner: Learner,
-        validate: Callable[[], dict[str, float]],
+        validate: Callable[[], Validation],
+        selection: Selection,
         config: TrainingConfig,
         out: Path,
         cluster: Cluster,
         callback: Callback | None = None,
     ) -> None:
         self._learner, self._validate, self._config, self._cluster = learner, validate, config, cluster
-        self._folder = RunFolder(out, config)
+        self._selection, self._folder = selection, RunFolder(out, config)
         self._steps_per_iteration = config.num_envs * config.horizon
         self._num_iterations = -(-config.n_timesteps // self._steps_per_iteration)
         self._total_steps = self._num_iterations * self._steps_per_iteration
@@ -74,7 +81,8 @@ class TrainingLoop:
         """Whether the callback has returned True."""
         self._unevaluated: dict[str, float] | None = None
         """The metrics of an iteration whose evaluation was broken off. A resume evaluates it, and then logs it."""
-        self._clone_checksum: int | None = None
+        self._clone: dict[str, Any] = {}
+        self._latest_results: dict[str, float] = {}
         self.progress = Progress()
 
     def run(self, queued: Sequence[RunFolder] = ()) -> Progress:
@@ -96,10 +104,12 @@ class TrainingLoop:
             with self._bar as bar:
                 while not any(self._cluster.gather(self._stop.is_made)):
                     if self._is_called_off or self.progress.iterations == self._num_iterations:
-                        return self.progress
+                        if self._conclude():
+                            return self.progress
+                        break
                     metrics = self._iterate()
-                    shown = f"return {metrics['train_return']:.2f}, " if "train_return" in metrics else ""
-                    bar.set_postfix_str(f"{shown}best greedy {self.progress.best_return:.2f}", refresh=False)
+                    shown = {name: metrics[name] for name in ("train_return", "held_out_loss") if name in metrics}
+                    bar.set_postfix(shown | self._latest_results, refresh=False)
                     bar.update(self._steps_per_iteration)
             self._stop.acknowledge()
             self._save_last()
@@ -115,8 +125,8 @@ class TrainingLoop:
             self._folder.begin(0)
 
         # Before anything is replaced, so that a policy or an environment that cannot play costs no old run.
-        scores = self._evaluate()
-        if scores is None:
+        validation = self._evaluate()
+        if validation is None:
             stopped = f"stopped in the first evaluation, before anything in {self._folder.path} was changed"
             if not any(has_checkpoint(folder.path) for folder in (self._folder, *queued) if self._config.overwrite):
                 raise Interrupted(stopped)
@@ -124,7 +134,7 @@ class TrainingLoop:
             log.warning(stopped)
             raise KeyboardInterrupt
         if init := self._config.params().get("init"):
-            self._clone_checksum = self._cluster.on_leader(lambda: checksum_of_policy(init))
+            self._clone = self._cluster.on_leader(lambda: record_of_clone(init))
         try:
             self._cluster.on_leader(take_folders)
         finally:
@@ -132,7 +142,7 @@ class TrainingLoop:
                 folder.close()
         if self._config.resume and self._cluster.leads:
             log.info(f"{self._folder.path} had no checkpoint to resume from, so this is a new run.")
-        self._record({}, scores)
+        self._record({}, validation)
 
     def _resume(self, saved: dict[str, Any]) -> None:
         path = self._folder.path
@@ -145,10 +155,13 @@ class TrainingLoop:
         except (KeyError, RuntimeError) as error:
             cause = " ".join(str(error).split())
             raise InputError(f"{path / LAST} does not fit this run's settings and network: {cause:.200}") from None
+        best_return = saved["progress"].pop("best_return", None)
         self.progress = Progress(**saved["progress"])
+        best = {"steps": self.progress.best_steps, "eval_return": best_return}
+        self._selection.load_state_dict(saved.get("selection", {"kept": best, "top": best, "top_scores": None}))
         if self.progress.iterations > self._num_iterations:
             raise InputError(f"n_timesteps is {self._config.n_timesteps:,}, but {path} has had {self.progress.steps:,}")
-        self._unevaluated, self._clone_checksum = saved.get("unevaluated"), saved.get(CLONE_KEY)
+        self._unevaluated, self._clone = saved.get("unevaluated"), {key: saved.get(key) for key in CLONE_KEYS}
         logged_rows = self.progress.iterations + (self._unevaluated is None)
         self._cluster.on_leader(lambda: self._folder.begin(logged_rows))
         if self._cluster.leads:
@@ -172,22 +185,22 @@ class TrainingLoop:
         if is_due or progress.iterations == self._num_iterations:
             self._evaluate_and_record(metrics)
         else:
-            self._record(metrics, {})
-            if self._is_called_off and (scores := self._evaluate()):
-                self._record({}, scores)
+            self._record(metrics, None)
+            if self._is_called_off and (validation := self._evaluate()):
+                self._record({}, validation)
         return metrics
 
     def _evaluate_and_record(self, metrics: dict[str, float]) -> None:
-        scores = self._evaluate()
-        self._unevaluated = metrics if scores is None else None
-        if scores is not None:
-            self._record(metrics, scores)
+        validation = self._evaluate()
+        self._unevaluated = None if validation else metrics
+        if validation:
+            self._record(metrics, validation)
 
-    def _evaluate(self) -> dict[str, float] | None:
+    def _evaluate(self) -> Validation | None:
         """None if a request to stop broke it off. It changes nothing in the learner, so it can end at any point."""
-        scores = self._cluster.on_leader(lambda: self._stop.unless_made(self._validate))
-        self._check_finite(scores or {})
-        return scores
+        validation = self._cluster.on_leader(lambda: self._stop.unless_made(self._validate))
+        self._check_finite(validation.metrics if validation else {})
+        return validation
 
     def _check_finite(self, metrics: dict[str, float]) -> None:
         broken = [f"{name} is {value}" for name, value in metrics.items() if not math.isfinite(value)]
@@ -201,25 +214,35 @@ class TrainingLoop:
                 f"look for NaN in the environment's observations and rewards, or lower the learning rate{kept}"
             )
 
-    def _record(self, metrics: dict[str, float], scores: dict[str, float]) -> None:
-        """`scores` are those of an evaluation, if there was one. A checkpoint follows each."""
-        progress = self.progress
-        row = {"steps": progress.steps, "seconds": round(progress.seconds, 3), **metrics, **scores}
+    def _record(self, metrics: dict[str, float], validation: Validation | None) -> None:
+        """A checkpoint follows each evaluation, and each new best."""
+        progress, (results, scores) = self.progress, validation or ({}, None)
+        row = {"steps": progress.steps, "seconds": round(progress.seconds, 3), **metrics, **results}
         self._cluster.on_leader(lambda: self._folder.log(row))
-        if scores:
-            self._keep(scores)
+        if best := self._selection.offer(row, scores, self._learner.model):
+            self._save_best(best)
+        if validation or best:
+            self._save_last()
+        self._latest_results = results or self._latest_results
+        if validation and self._cluster.leads and (self._bar is None or self._bar.disable):
+            shown = ", ".join(f"{name} {value:.5g}" for name, value in results.items())
+            log.info(f"Step {progress.steps:,} of {self._total_steps:,}, {progress.seconds:.0f} s: {shown}")
         if self._callback is not None:
             self._call_back(self._callback, row)
 
-    def _keep(self, scores: dict[str, float]) -> None:
-        progress = self.progress
-        if progress.best_return is None or scores["eval_return"] >= progress.best_return:
-            progress.best_return, progress.best_steps = scores["eval_return"], progress.steps
-            self._cluster.on_leader(lambda: self._folder.save_best(policy_state(self._learner.model)))
-        self._save_last()
-        if self._cluster.leads and (self._bar is None or self._bar.disable):
-            shown = ", ".join(f"{name} {value:.5g}" for name, value in scores.items())
-            log.info(f"Step {progress.steps:,} of {self._total_steps:,}, {progress.seconds:.0f} s: {shown}")
+    def _conclude(self) -> bool:
+        """False if a request to stop broke it off."""
+        if self._selection.needs_verdict:
+            verdict = self._cluster.on_leader(lambda: self._stop.unless_made(self._selection.judge))
+            if verdict is None:
+                return False
+            self._save_best(self._selection.settle(verdict))
+            self._save_last()
+        return True
+
+    def _save_best(self, weights: Weights) -> None:
+        self.progress.best_steps = int(self._selection.kept["steps"])
+        self._cluster.on_leader(lambda: self._folder.save_best(policy_state(self._learner.model) | {"model": weights}))
 
     def _call_back(self, callback: Callback, row: dict[str, float]) -> None:
         """On the leader alone, which tells the others what came of it."""
@@ -240,5 +263,9 @@ class TrainingLoop:
     def _save_last(self) -> None:
         learners = {str(rank): state for rank, state in enumerate(self._cluster.gather(self._learner.state_dict()))}
         state = {**policy_state(self._learner.model), "progress": asdict(self.progress), "learners": learners}
-        state |= {"unevaluated": self._unevaluated, CLONE_KEY: self._clone_checksum}
+        state |= {
+            "selection": self._selection.state_dict(),
+            "unevaluated": self._unevaluated,
+            **self._clone,
+        }
         self._cluster.on_leader(lambda: self._folder.save_last(state))

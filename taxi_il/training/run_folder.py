@@ -132,10 +132,8 @@ class RunFolder:
         self._best_weights = {name: tensor.to("cpu", copy=True) for name, tensor in state["model"].items()}
 
     def save_last(self, state: Mapping[str, Any]) -> None:
-        is_best = state["progress"]["best_steps"] == state["progress"]["steps"]
-        best = {} if is_best else {"best_model": self._best_weights}
         with self._target() as folder:
-            save_checkpoint(folder / LAST, {**state, **best, "params": self._config.params()})
+            save_checkpoint(folder / LAST, {**state, "best_model": self._best_weights, "params": self._config.params()})
         if self._is_staging:
             with writing(self.path):
                 put_in_place(self.path, self._config)

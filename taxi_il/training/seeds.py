@@ -13,6 +13,8 @@ class Purpose(IntEnum):
     TEST = 3
     WEIGHTS = 4
     SAMPLING = 5
+    VERDICT = 6
+    HOLDOUT = 7
 
 
 def seed_for(purpose: Purpose, *numbers: int) -> int:

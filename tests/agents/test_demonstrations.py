@@ -107,7 +107,7 @@ def test_a_clone_learns_from_the_dataset_alone(tmp_path, monkeypatch):
     monkeypatch.setattr("taxi_il.domain.Domain.expert", pytest.fail)
     monkeypatch.chdir(tmp_path)
     size = {"width": 64, "batch_size": 128, "updates_per_iteration": 50, "eval_episodes": 100}
-    rows = read_metrics(train(tiny("bc", demonstrations=folder, **size)))
+    rows = read_metrics(train(tiny("bc", demonstrations=folder, holdout=0, **size)))
     assert rows[0]["eval_solved"] < 0.1 and rows[-1]["eval_solved"] > 0.8
     assert rows[-1]["labels"] == minari.MinariDataset(folder / "data").total_steps
     assert (tmp_path / "checkpoints/small/bc" / PARAMS).exists()
@@ -119,7 +119,7 @@ def test_a_fleet_is_recorded_and_cloned_with_a_label_for_each_taxi(tmp_path):
     env = multi_taxi_v0.parallel_env(**load_task("fleet2").options.keywords())
     assert all(env.observation_space("taxi_1").contains(obs[1]) for obs in dataset[0].observations)
     assert all(dataset.action_space.contains(actions) for actions in dataset[0].actions)
-    run = train(tiny("bc", demonstrations=folder, out=tmp_path / "run"))
+    run = train(tiny("bc", demonstrations=folder, holdout=0, out=tmp_path / "run"))
     assert read_metrics(run)[-1]["labels"] == 2 * dataset.total_steps
 
 

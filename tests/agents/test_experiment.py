@@ -198,11 +198,11 @@ def test_a_log_file_gets_a_line_for_each_evaluation_and_no_bar(task, tmp_path, c
     caplog.set_level(logging.INFO, "taxi_il")
     train(tiny("ppo", task=task, out=tmp_path))
     assert capsys.readouterr().err == ""
-    assert [line.split()[1] for line in caplog.messages if "eval_return" in line] == ["0", "64", "128", "192"]
+    assert [line.split()[1] for line in caplog.messages if line.startswith("Step")] == ["0", "64", "128", "192"]
 
 
 def test_a_terminal_gets_a_bar_with_the_return_and_the_speed(task, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     train(tiny("ppo", task=task, out=tmp_path))
     last = capsys.readouterr().err.split("\r")[-1]
-    assert all(part in last for part in ("192/192", "steps/s", "best greedy"))
+    assert all(part in last for part in ("192/192", "steps/s", "eval_return"))

@@ -144,7 +144,7 @@ def test_a_shipped_fleet_plays_another_fleet_in_an_environment():
     assert min(eval_agent(env, load_agent("fleet4", env=env), num_episodes=5)) > 350
 
 
-def test_playing_another_map_without_saying_so_gets_a_warning():
+def test_playing_another_map_without_saying_so_is_refused():
     env = multi_taxi_v0.parallel_env(**NAMED_TASKS["fleet4"] | {"domain_map": "SMALL_MAP", "step_limit": 2})
-    with pytest.warns(UserWarning, match=r"differs in its map; load it with load_agent\(run, env=env\)"):
+    with pytest.raises(InputError, match=r"differs in its map; load it with load_agent\(run, env=env\)"):
         eval_agent(env, load_agent("fleet4"), num_episodes=1)

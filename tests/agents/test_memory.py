@@ -175,7 +175,7 @@ def test_an_agent_in_play_has_the_memory_that_it_has_in_training(tmp_path, setti
         agent.act(latest.obs)
         acting = latest.alive.clone()
         learner.collect()
-        torch.testing.assert_close(agent._memory[acting], learner.rollout.memories.actor[-1][acting])
+        torch.testing.assert_close(agent._state.memory[acting], learner.rollout.memories.actor[-1][acting])
         agent.reset(latest.ended)
 
 
@@ -194,7 +194,7 @@ def test_a_player_never_remembers_what_another_saw(tmp_path):
     env = agent.domain.environment()
     env.reset(seed=0)
     agent({"player_0": env.observe("player_0")})
-    assert agent._memory[0].any(-1).tolist() == [True, False]
+    assert agent._state.memory[0].any(-1).tolist() == [True, False]
     with pytest.raises(InputError, match="say whose turn it is"):
         agent(env.observe("player_0"))
 
@@ -203,11 +203,11 @@ def test_a_player_who_is_not_asked_keeps_its_memory(tmp_path):
     agent = learner_for(ppo(tmp_path, task="balance_beam", memory=6)).agent
     obs, _ = agent.domain.environment().reset(seed=0)
     agent(obs)
-    together = agent._memory
+    together = agent._state.memory
     agent.reset()
     for name in obs:
         agent({name: obs[name]})
-    torch.testing.assert_close(agent._memory, together)
+    torch.testing.assert_close(agent._state.memory, together)
 
 
 def test_a_time_limit_bootstraps_from_the_value_with_the_episodes_memory(tmp_path):

@@ -66,7 +66,7 @@ def edit(data, change):
 def test_a_dataset_of_a_plain_id_names_its_own_environment(path):
     create(gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make("CartPole-v1")), leaning, episodes=20)
     run = train(ImitationConfig(demonstrations=path, n_timesteps=1, eval_episodes=1, device="cpu"))
-    assert (str(run), read_metrics(run)[-1]["expert_labels"]) == ("checkpoints/CartPole-v1/bc", 60)
+    assert (str(run), read_metrics(run)[-1]["expert_labels"]) == ("checkpoints/CartPole-v1/bc", 54)
     agent = load_agent(run / "last.safetensors")
     assert [agent(np.float32([0, 0, angle, 0])) for angle in (-0.04, 0.04)] == [0, 1]
 

@@ -144,7 +144,7 @@ def test_the_environment_must_be_named_but_not_again_on_a_resume(tmp_path):
         bc.main(words)
     bc.main([*words, "--env-id", "CartPole-v1", "--n-timesteps", "1", "--eval-episodes", "1"])
     bc.main([*words, "--resume", "--n-timesteps", "2000"])
-    assert [row["expert_labels"] for row in read_metrics(tmp_path / "run")[1:]] == [200, 200]
+    assert [row["expert_labels"] for row in read_metrics(tmp_path / "run")[1:]] == [180, 180]
     agent = load_agent(tmp_path / "run/last.safetensors")
     assert [agent(np.float32([0, 0, angle, 0])) for angle in (-0.1, 0.1)] == [0, 1]
 
@@ -278,7 +278,7 @@ def test_an_agent_that_has_left_is_not_read(tmp_path):
     cues, alive = np.arange(80).reshape(2, 40).T // 3 % 2, np.arange(40)[:, None] % 4 < [2, 4]
     arrays = {"obs/0": cues, "obs/1": np.where(alive, 0, np.nan), "actions": np.where(alive, cues, -1), "alive": alive}
     arrays["dones"] = np.arange(40)[:, None] % 4 == [1, 3]
-    run = cloned(tmp_path, arrays, Relay, memory=4)
+    run = cloned(tmp_path, arrays, Relay, memory=4, holdout=0)
     assert (read_metrics(run)[-1]["expert_labels"], read_metrics(run)[-1]["eval_return"]) == (60, 6)
 
 

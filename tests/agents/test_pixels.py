@@ -162,10 +162,10 @@ def test_the_real_packages_images_train_and_play(tmp_path):
 def test_a_batch_of_images_is_played_in_parts_as_it_would_be_whole(tmp_path, monkeypatch):
     agent = learner_for(ppo(tmp_path, task="pixels3", memory=4)).agent
     obs = make_batch("pickup3", 7).reset()
-    whole = [agent.act(obs), agent.act(obs), agent._memory]
+    whole = [agent.act(obs), agent.act(obs), agent._state.memory]
     agent.reset()
     monkeypatch.setattr("taxi_il.preprocessors._BYTES_AT_ONCE", 300_000)
-    torch.testing.assert_close([agent.act(obs), agent.act(obs), agent._memory], whole)
+    torch.testing.assert_close([agent.act(obs), agent.act(obs), agent._state.memory], whole)
 
 
 @pytest.mark.parametrize(

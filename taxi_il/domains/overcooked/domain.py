@@ -37,6 +37,7 @@ class Overcooked(CompiledDomain):
         "kitchen": Features(kitchen_features, "agents.overcooked.network:actor_and_critic", NOTE),
         **CompiledDomain.features,
     }
+    not_rules = (*CompiledDomain.not_rules, "grid", "old_dynamics", "rew_shaping_params")
     tuned = "agents.overcooked.tuned:settings"
     start, advance, observe = rules.start, rules.advance, observation.observe
     num_actions = rules.NUM_ACTIONS
@@ -97,9 +98,11 @@ class Overcooked(CompiledDomain):
         own = {"grid": floor_plan, "number of cooks": self.num_players, "pot size": self.settings.largest_soup}
         return {"kind of environment": self.kind} | own if features == "kitchen" else super().layout(features)
 
-    def unfamiliar_rules(self, played_on: Any) -> list[str]:
-        starts_pots = getattr(getattr(played_on, "settings", None), "old_dynamics", True) is False
-        return ["starting pots (old_dynamics is false here)"] if self.settings.old_dynamics and starts_pots else []
+    def rules_in_force(self) -> set[str]:
+        pots = "pots that start themselves (old_dynamics)"
+        return super().rules_in_force() | {
+            pots if self.settings.old_dynamics else "starting pots (old_dynamics is false here)"
+        }
 
     def environment(self, render_mode: str | None = None) -> KitchenEnv:
         return KitchenEnv(self, render_mode)

@@ -39,6 +39,7 @@ from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.observations import image_shape, observation_fields
 from taxi_il.domains.taxi.world.options import Options
+from taxi_il.domains.taxi.world.rules_in_force import rules_in_force
 from taxi_il.domains.taxi.world.starts import Start, load_starts
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS, Task, load_task, with_step_limit
 from taxi_il.envs.host_batch import HostBatch, env_seeds
@@ -120,8 +121,13 @@ class TaxiDomain(SimulatedDomain):
         task = Task.from_definition(self.name, self.definition() | {"step_limit": step_limit})
         return type(self)(task, true_state=self._true_state)
 
+    @property
+    def default_backend(self) -> str:
+        """A policy for multi-taxi's images must learn from those, since ours look different."""
+        return "multi_taxi" if self.task.has_images and self._true_state and self._true_state.is_real else SIMULATOR
+
     def configured(self, backend: str = SIMULATOR, workers: int = 0, starts: Path | None = None) -> Self:
-        if self.task.has_images and backend == SIMULATOR and self._true_state and self._true_state.is_real:
+        if backend != self.default_backend == "multi_taxi":
             warnings.warn(
                 "our simulator's images look unlike multi-taxi's; for its own, set backend to multi_taxi", stacklevel=2
             )
@@ -245,9 +251,8 @@ class TaxiDomain(SimulatedDomain):
     def transfer_advice(self, played_on: Domain) -> str:
         return "; only a `routes` policy carries over, or a `fleet` one" if played_on.kind == self.kind else ""
 
-    def unfamiliar_rules(self, played_on: Domain) -> list[str]:
-        assert isinstance(played_on, TaxiDomain)  # it has passed the check of layouts
-        return sorted(played_on._rules_in_force() - self._rules_in_force())
+    def rules_in_force(self) -> set[str]:
+        return {rule for options in self.task.variants for rule in rules_in_force(options)}
 
     def row_space(self) -> spaces.MultiDiscrete:
         return spaces.MultiDiscrete(ViewCodec(self.task).entry_sizes())
@@ -276,10 +281,6 @@ class TaxiDomain(SimulatedDomain):
 
     def _make(self, single: Any, multi: Any, keywords: dict[str, Any]) -> Any:
         return multi.parallel_env(**keywords) if self.shares_reward else single.gym_env(**keywords)
-
-    def _rules_in_force(self) -> set[str]:
-        taxis = [taxi for options in self.task.variants for taxi in options.taxis]
-        return {name for name in ("max_fuel", "can_collide") if any(getattr(taxi, name) for taxi in taxis)}
 
 
 def _codec_for(task: Task, backend: str, true_state: TrueState | None) -> TaxiCodec:

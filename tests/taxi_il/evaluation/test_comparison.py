@@ -88,7 +88,7 @@ def test_under_wind_no_episode_is_called_optimal():
 
 
 def test_seeds_get_a_row_for_their_mean(tmp_path):
-    lineup = corridor(tmp_path, [SLOW_FOR_BFS])
+    lineup = corridor(tmp_path, [SLOW_FOR_BFS] * 2)
     seeds = [Entrant(f"seed{seed}", entrant.policy, group="both") for seed, entrant in enumerate(lineup.entrants)]
     mean = replace(lineup, entrants=seeds).compare(None).scores()[-1]
     assert (mean.name, mean.seeds) == ("both (mean of 2 seeds)", 2)

@@ -64,7 +64,17 @@ class Endless(Countdown):
         return np.float32([0]), self.reward, False, False, {}
 
 
+def test_eval_agent_plays_to_an_end_that_the_environment_does_not_declare():
+    class Long(Countdown):
+        def reset(self, *, seed=None, options=None):
+            self.left = 1100
+            return np.float32([0]), {}
+
+    assert eval_agent(Long(), lambda obs: 0, 2) == [1100, 1100]
+
+
 def test_a_cut_of_ours_is_reported(monkeypatch):
+    monkeypatch.setattr("taxi_il.envs.host_batch.STEP_LIMIT", 1500)
     with pytest.warns(UserWarning, match="2 of 2 episodes were cut after 1,000 steps"):
         assert eval_agent(Endless(), lambda obs: 0, 2) == [1000, 1000]
     with warnings.catch_warnings(action="error"):

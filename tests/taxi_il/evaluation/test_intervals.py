@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from taxi_il.evaluation.intervals import gap_of, mean_of, share_of
+from taxi_il.evaluation.intervals import Estimate, gap_of, mean_across_seeds, mean_of, share_of
 
 
 @pytest.mark.parametrize("count", [2, 5, 1000])
@@ -34,3 +34,13 @@ def test_the_gap_is_a_ratio_of_means_with_the_interval_of_a_paired_bootstrap():
     assert estimate[1:] == pytest.approx(
         tuple(expected.confidence_interval), abs=0.1 * (estimate.high - estimate.low) / 2
     )
+
+
+def test_the_mean_of_seeds_allows_for_the_starts_and_for_the_seeds():
+    all_solved = share_of(np.ones(2000, bool))
+    assert mean_across_seeds([all_solved] * 3) == pytest.approx(all_solved)
+    assert all_solved.low < 0.9982
+    exact = [Estimate(value, value, value) for value in (1.0, 2.0, 3.0)]
+    assert mean_across_seeds(exact) == pytest.approx((2, 2 - 2.4841, 2 + 2.4841), abs=1e-4)
+    noisy = [Estimate(value, value - 1, value + 1) for value in (1.0, 2.0, 3.0)]
+    assert mean_across_seeds(noisy).high == pytest.approx(2 + (2.4841**2 + 1) ** 0.5, abs=1e-4)

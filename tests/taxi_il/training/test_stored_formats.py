@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from agents import ImitationConfig, PpoConfig, load_agent, train
+from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from scripts import record
 from taxi_il.demonstrations import Demonstrations
 from taxi_il.errors import Interrupted
@@ -38,6 +38,20 @@ def test_a_stored_run_resumes(tmp_path, name, kind):
     assert [row["steps"] for row in read_metrics(run)[4:]] == [128, 160, 192]
     assert (weights(FORMATS / name)["moments.count"], weights(run)["moments.count"]) == (96, 192)
     assert kind.read_params(run / PARAMS)["learning_rate"] == 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "metric", "value"),
+    [("ppo_finetune_v1b", FinetuneConfig, "value_loss", 0.96053), ("offline_bc_v1b", ImitationConfig, "loss", 1.00047)],
+)
+def test_a_stored_run_ends_as_it_would_have_in_its_own_release(tmp_path, name, kind, metric, value):
+    run, data = shutil.copytree(FORMATS / name, tmp_path / name), {}
+    if kind is ImitationConfig:
+        pytest.importorskip("minari", reason="needs the minari extra")
+        data = {"demonstrations": FORMATS / "demonstrations_v1"}
+    train(kind(out=run, resume=True, device="cpu", **data))
+    assert read_metrics(run)[-1][metric] == pytest.approx(value, abs=1e-3)
+    assert not load_agent(run).sample
 
 
 def test_a_stored_run_with_action_masks_resumes(tmp_path):

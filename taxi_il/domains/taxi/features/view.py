@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from taxi_il.domains.taxi.sim.lookups import other_taxi
-from taxi_il.domains.taxi.sim.observe import ABSENT, _passenger_at, read_world
+from taxi_il.domains.taxi.sim.observe import ABSENT, passenger_at, read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import observation_fields
@@ -57,7 +57,7 @@ def write_views(index: int, variants: Array, obs: Array, views: Array) -> None:
             _hide_if_far(rules, taxi, row, at, at + 2, stop)
             at = stop
         for number in range(rules.num_passengers):
-            at = _passenger_at(rules, taxi, number)
+            at = passenger_at(rules, taxi, number)
             if rules.pickup_only:
                 _hide_if_far(rules, taxi, row, at, at + 2, at + 2 + rules.num_taxis)
             else:
@@ -87,7 +87,7 @@ def read_views(variants: Array, world: World, rows: Array) -> Rules:
             world.taxis[passenger.carrier].load -= 1
         passenger.cell, passenger.destination, passenger.carrier = NOWHERE, NOWHERE, NOBODY
         for taxi in range(rules.num_taxis):
-            row, at = rows[taxi], _passenger_at(rules, taxi, number)
+            row, at = rows[taxi], passenger_at(rules, taxi, number)
             passenger.cell = max(passenger.cell, _seen_cell(rules, row, at))
             if not rules.pickup_only:
                 passenger.destination = max(passenger.destination, _seen_cell(rules, row, at + 2))

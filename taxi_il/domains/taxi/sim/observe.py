@@ -40,7 +40,7 @@ def _write_passenger(rules: Rules, world: World, index: int, rows: Array) -> Non
     arrived = has_arrived(passenger)
     for taxi in range(count_taxis(rules, world)):
         row = rows[taxi]
-        at = _write_place(rules, cell, row, _passenger_at(rules, taxi, index))
+        at = _write_place(rules, cell, row, passenger_at(rules, taxi, index))
         if not rules.pickup_only:
             at = _write_place(rules, destination, row, at)
             row[at] = arrived
@@ -56,7 +56,7 @@ def _write_passenger(rules: Rules, world: World, index: int, rows: Array) -> Non
 
 
 @compiled
-def _passenger_at(rules: Rules, taxi: int, index: int) -> int:
+def passenger_at(rules: Rules, taxi: int, index: int) -> int:
     """Where a passenger's entries begin in a taxi's observation."""
     entries = (
         (2 if rules.pickup_only else 5) + rules.num_taxis + int(rules.has_pickup_order) + int(rules.has_dropoff_order)
@@ -74,7 +74,7 @@ def write_observations(rules: Rules, world: World, rows: Array) -> None:
             for nth in range(count_taxis(rules, world) - 1):
                 at = _write_taxi(rules, world, other_taxi(taxi, nth), row, at)
         if rules.names_variant:
-            for spare in range(_passenger_at(rules, taxi, rules.num_passengers), len(row) - 1):
+            for spare in range(passenger_at(rules, taxi, rules.num_passengers), len(row) - 1):
                 row[spare] = 0
             row[len(row) - 1] = world.variant
     for index in range(count_passengers(rules, world)):
@@ -111,7 +111,7 @@ def read_world(variants: Array, world: World, rows: Array) -> Rules:
             witness = taxi
     row = rows[witness]
     for passenger_index in range(count_passengers(rules, world)):
-        passenger, at = world.passengers[passenger_index], _passenger_at(rules, witness, passenger_index)
+        passenger, at = world.passengers[passenger_index], passenger_at(rules, witness, passenger_index)
         passenger.cell, passenger.carrier = _read_place(rules, row, at), NOBODY
         passenger.destination = NOWHERE if rules.pickup_only else _read_place(rules, row, at + 2)
         at += 2 if rules.pickup_only else 5

@@ -9,7 +9,7 @@ from agents import ImitationConfig, PpoConfig, load_agent, train
 from agents.experiment import plan_experiments
 from agents.training import build_learner
 from scripts import evaluate as command
-from taxi_il import InputError, overcooked_v0
+from taxi_il import InputError, eval_agent, overcooked_v0
 from taxi_il.domains.registry import load_domain
 from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import evaluate
@@ -105,3 +105,7 @@ def test_an_observation_with_its_axes_in_another_order_is_refused():
     obs = overcooked_v0.parallel_env("cramped_room").reset()[0]["player_0"]
     with pytest.raises(InputError, match=r"shaped \(5, 4, 26\), not \(4, 5, 26\)"):
         load_agent("cramped_room")(obs.transpose(1, 0, 2))
+
+
+def test_eval_agent_plays_a_long_kitchen_to_its_own_horizon():
+    assert eval_agent(overcooked_v0.parallel_env("cramped_room", horizon=1200), load_agent("cramped_room"), 1) == [780]

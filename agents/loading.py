@@ -1,0 +1,102 @@
+"""From a checkpoint to an agent."""
+
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from agents.agent import Agent
+from agents.model import Architecture
+from taxi_il.domain import Domain
+from taxi_il.domains.registry import check_integer, described_domain, domain_of
+from taxi_il.errors import InputError, validating
+from taxi_il.hardware import resolve_device
+from taxi_il.training.checkpoints import load_checkpoint
+from taxi_il.training.locations import find_policy
+
+
+class SavedPolicy(NamedTuple):
+    path: Path
+    architecture: Architecture
+    trained_on: Domain
+    weights: dict[str, Tensor]
+    sample: bool
+
+
+def read_policy(run: str | Path) -> SavedPolicy:
+    """`run` is as in `load_agent`."""
+    path = find_policy(run)
+    saved = load_checkpoint(path)
+    with validating(path):
+        blueprint = saved.get("blueprint")
+        if not blueprint:
+            raise InputError("it holds a bare module's weights, not an agent's")
+        architecture, trained_on = Architecture(**blueprint["architecture"]), described_domain(blueprint["domain"])
+    return SavedPolicy(path, architecture, trained_on, saved["model"], blueprint.get("sample", False))
+
+
+def load_agent(
+    run: str | Path,
+    env: Any = None,
+    device: str | torch.device = "cpu",
+    network: nn.Module | None = None,
+    *,
+    sample: bool | None = None,
+    seed: int = 0,
+) -> Agent:
+    """The best policy of a run, a file from `save_model`, or a pretrained policy by name.
+
+    With `env`, it plays that instead of what it was trained on. `network` is needed only for a run that trained a
+    user's own module, since a checkpoint holds no code. `sample` says whether it draws its actions, from `seed`, or
+    plays greedily; by default it does as its checkpoint says.
+    """
+    check_integer("seed", seed, least=0)
+    agent = restore_agent(run, env, resolve_device(device), network, sample)
+    agent.reseed(seed)
+    for caveat in agent.caveats(agent.domain):
+        warnings.warn(f"{run} {caveat}", stacklevel=2)
+    return agent
+
+
+def restore_agent(
+    run: str | Path, env: Any, device: torch.device, network: nn.Module | None = None, sample: bool | None = None
+) -> Agent:
+    """`load_agent` for a caller that reports the agent's caveats itself."""
+    path, architecture, trained_on, weights, samples_by_default = read_policy(run)
+    with validating(path):
+        if architecture.is_custom != (network is not None):
+            raise InputError(
+                "it holds the weights of your own module; pass one as load_agent(run, network=...)"
+                if architecture.is_custom
+                else "it holds one of taxi-il's networks, so takes no `network`"
+            )
+        domain = trained_on if env is None else trained_on.aligned(_played(trained_on, env))
+        _check_fit(trained_on, domain, architecture.features)
+    agent = Agent(domain, architecture, device, network)
+    agent.trained_on, agent.sample = trained_on, samples_by_default if sample is None else sample
+    try:
+        agent.model.load_state_dict(weights)
+    except RuntimeError as error:
+        if "_core." in str(error) and domain is not trained_on and network is None:
+            raise InputError(
+                f"{path}: a policy with memory needs features and actions of the sizes that it was trained with, "
+                f"and {domain.name}'s differ from {trained_on.name}'s"
+            ) from None
+        raise InputError(f"{path}: the weights do not fit the network: {' '.join(str(error).split())}") from None
+    return agent
+
+
+def _played(trained_on: Domain, env: Any) -> Domain:
+    """In an environment of its own domain, a policy reads the bare observations, whatever wraps them."""
+    return (hasattr(env, "unwrapped") and trained_on.of_env(env.unwrapped)) or domain_of(env)
+
+
+def _check_fit(trained_on: Domain, played_on: Domain, features: str) -> None:
+    """Refuse a domain that a network trained with these features would misread."""
+    if aspect := trained_on.first_difference(played_on, features):
+        raise InputError(
+            f"the policy was trained on {trained_on.name} with {features} features and does not fit "
+            f"{played_on.name}, which differs in its {aspect}{trained_on.transfer_advice(played_on)}"
+        )
