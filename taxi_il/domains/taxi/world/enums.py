@@ -13,7 +13,8 @@ class Shared:
         kind = type(other)
         if kind.__module__.startswith("multi_taxi.") and kind.__name__ == type(self).__name__:
             return bool(other.name == self._name_)
-        return super().__eq__(other)
+        # Not even an `IntEnum`'s number is equal, since what is equal must hash alike, and multi-taxi hashes the name.
+        return self is other if isinstance(other, int) else NotImplemented
 
     def __ne__(self, other: Any) -> bool:
         is_equal = self.__eq__(other)

@@ -7,9 +7,7 @@ from taxi_il.domains.taxi.world.enums import Shared
 
 
 class Event(Shared, IntEnum):
-    """Names and numbers are multi-taxi's. An event also equals its number, and as a key it is found by that alone."""
-
-    __hash__ = int.__hash__
+    """Names and numbers are multi-taxi's. The number is also the event's bit in the simulator."""
 
     STEP = auto()
     MOVE = auto()

@@ -12,6 +12,7 @@ from taxi_il.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import networkx as nx
+    from scipy.sparse import csr_array
 
 MAX_CELLS = 10_000
 UNREACHABLE = 30_000
@@ -98,29 +99,53 @@ class Grid:
 
     def distances(self, origins: np.ndarray | None = None) -> np.ndarray:
         """[origins, cells]: the fewest moves from one cell to another. By default every cell is an origin."""
-        from scipy.sparse import csr_array
         from scipy.sparse.csgraph import dijkstra
 
-        count, moves = self.neighbours.shape
-        row_starts = np.arange(0, count * moves + 1, moves, dtype=np.int32)
-        links = csr_array((np.ones(count * moves), self.neighbours.ravel().astype(np.int32), row_starts))
+        count, links = len(self.symbols), self._links
         # SciPy answers in float64, so large maps go in slices.
-        slices = np.array_split(np.arange(count) if origins is None else origins, count // 1024 + 1)
+        origins = np.arange(count) if origins is None else origins
+        slices = np.array_split(origins, len(origins) // 1024 + 1)
         return np.concatenate(
             [dijkstra(links, indices=part, unweighted=True).clip(max=UNREACHABLE).astype(np.int16) for part in slices]
         )
 
     def steps_across(self) -> int:
-        """To drive between the two cells that are furthest apart, and serve a stop there."""
-        distances = self.distances()
-        return int(distances[distances < UNREACHABLE].max()) + 1
+        """To drive between the two cells that are furthest apart, and serve a stop there.
+
+        A search from one cell bounds every other's eccentricity, its distance to the cell furthest from it. Searches
+        from outlying cells find long ways, and those from central ones rule out longer, so few are needed.
+        """
+        lower, upper = np.zeros_like(self._regions), np.bincount(self._regions)[self._regions] - 1
+        while (upper > lower.max()).any():
+            outlying = upper.argmax()
+            unsettled = np.flatnonzero((lower < upper) & (self._regions == self._regions[outlying]))
+            for distances in self.distances(np.array([outlying, unsettled[lower[unsettled].argmin()]])):
+                reached = distances < UNREACHABLE
+                ways = distances[reached]
+                lower[reached] = np.maximum(lower[reached], np.maximum(ways, ways.max() - ways))
+                upper[reached] = np.minimum(upper[reached], ways.max() + ways)
+        return int(lower.max()) + 1
 
     def check_connected(self) -> None:
-        import networkx as nx
+        first, *others = self.free_cells.tolist()
+        if apart := [cell for cell in others if self._regions[cell] != self._regions[first]]:
+            there, here = divmod(apart[0], self.width), divmod(first, self.width)
+            raise InputError(f"the map's cell {there} cannot be reached from cell {here} (row, col)")
 
-        parts = [divmod(min(part), self.width) for part in nx.connected_components(self.graph())]
-        if len(parts) > 1:
-            raise InputError(f"the map's cell {parts[1]} cannot be reached from cell {parts[0]} (row, col)")
+    @cached_property
+    def _links(self) -> "csr_array":
+        from scipy.sparse import csr_array
+
+        count, moves = self.neighbours.shape
+        row_starts = np.arange(0, count * moves + 1, moves, dtype=np.int32)
+        return csr_array((np.ones(count * moves), self.neighbours.ravel().astype(np.int32), row_starts))
+
+    @cached_property
+    def _regions(self) -> np.ndarray:
+        """A number for each cell, shared by those that can reach each other."""
+        from scipy.sparse.csgraph import connected_components
+
+        return connected_components(self._links, directed=False)[1]
 
 
 def check_size(height: int, width: int) -> None:

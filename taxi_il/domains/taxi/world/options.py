@@ -4,16 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    InstanceOf,
-    StrictBool,
-    StrictInt,
-    ValidationInfo,
-    field_validator,
-    model_validator,
-)
+from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictInt, field_validator, model_validator
 
 from taxi_il.domains.taxi.world.events import Event, default_rewards
 from taxi_il.domains.taxi.world.grid import MOVES, Grid
@@ -26,7 +17,8 @@ MAX_PASSENGERS = 128
 MAX_AMOUNT = 1_000_000
 
 Amount = Annotated[StrictInt, Field(ge=1, le=MAX_AMOUNT)]
-Limit = Annotated[Amount | None, BeforeValidator(lambda value: None if value == math.inf else value)]
+_INF_IS_NONE = BeforeValidator(lambda value: None if value == math.inf else value)
+Limit = Annotated[Amount | None, _INF_IS_NONE]
 Number = Annotated[float, Field(strict=True)]
 
 
@@ -47,7 +39,7 @@ class TaxiOptions(Checked):
     reward_table: dict[str, Annotated[Number, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]] = Field(default_factory=dict)
     stochastic_actions: dict[str, dict[str, Annotated[Number, Field(ge=0)]]] = Field(default_factory=dict)
     observation_type: Literal["symbolic", "image", "mixed"] = "symbolic"
-    field_of_view: Annotated[StrictInt, Field(ge=0, le=MAX_AMOUNT)] | None = None
+    field_of_view: Annotated[Annotated[StrictInt, Field(ge=0, le=MAX_AMOUNT)] | None, _INF_IS_NONE] = None
 
     @property
     def has_image(self) -> bool:
@@ -62,12 +54,6 @@ class TaxiOptions(Checked):
     @classmethod
     def _lower_case(cls, value: Any) -> Any:
         return value.lower() if isinstance(value, str) else value
-
-    @field_validator("field_of_view", mode="before")
-    @classmethod
-    def _negative_is_no_view(cls, view: Any, info: ValidationInfo) -> Any:
-        """Programs with symbolic observations may pass any integer. For an image, a negative one is refused."""
-        return None if type(view) is int and view < 0 and info.data.get("observation_type") == "symbolic" else view
 
     @field_validator("reward_table")
     @classmethod

@@ -74,7 +74,7 @@ class Task:
         """
         if "observation_type" not in definition and (viewless := _without_view(definition)) != definition:
             return replace(cls.from_definition(name, viewless), stored_with_idle_view=definition)
-        keywords = dict(definition)
+        keywords = _migrate_negative_views(definition)
         check_format_version("the task", keywords, TASK_FORMAT_VERSION)
         keywords.pop("format_version", None)
         keywords.pop("domain", None)
@@ -167,6 +167,24 @@ def _without_view(definition: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in definition.items() if key != "field_of_view"}
     if isinstance(kept.get("mix"), list):
         kept["mix"] = [_without_view(entry) if isinstance(entry, dict) else entry for entry in kept["mix"]]
+    return kept
+
+
+def _migrate_negative_views(table: Mapping[str, Any], inherited_kind: Any = "symbolic") -> dict[str, Any]:
+    """Stored task files may hold a negative `field_of_view` for a taxi without images. It stands for no view."""
+
+    def migrated(view: Any, kind: Any) -> Any:
+        if isinstance(view, list):
+            kinds = kind if isinstance(kind, list) and len(kind) == len(view) else [kind] * len(view)
+            return [migrated(*own) for own in zip(view, kinds, strict=True)]
+        is_symbolic = all(str(own).lower() == "symbolic" for own in (kind if isinstance(kind, list) else [kind]))
+        return None if is_symbolic and type(view) is int and view < 0 else view
+
+    kept, kind = dict(table), table.get("observation_type", inherited_kind)
+    if "field_of_view" in kept:
+        kept["field_of_view"] = migrated(kept["field_of_view"], kind)
+    if isinstance(kept.get("mix"), list):
+        kept["mix"] = [_migrate_negative_views(own, kind) if isinstance(own, dict) else own for own in kept["mix"]]
     return kept
 
 

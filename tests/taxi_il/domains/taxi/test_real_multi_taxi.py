@@ -173,7 +173,7 @@ def test_its_enums_and_ours_are_interchangeable(real, name):
     assert theirs == ours
     assert ours == theirs
     assert [member.value for member in theirs] == [member.value for member in ours]
-    assert (set(theirs) == set(ours)) == (name != "Event")
+    assert set(theirs) == set(ours)
     assert not (theirs[0] != ours[0] or ours[0] != theirs[0])
     assert ours[0] not in (*theirs[1:], real.Event.PICKUP, real.Action.PICKUP)
 

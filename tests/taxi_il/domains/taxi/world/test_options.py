@@ -1,10 +1,11 @@
 import json
 import math
+from enum import Enum
 
 import numpy as np
 import pytest
 
-from taxi_il import Event, InputError, maps
+from taxi_il import Action, Event, FuelType, InputError, ObservationType, maps
 from taxi_il.domains.taxi.world.options import Options
 from tests.support.reference import random_options
 
@@ -44,7 +45,7 @@ def test_options_round_trip_as_strict_json(keywords):
         ({"stochastic_actions": {"north": {"north": 0.5}}}, "sum to 0.5"),
         ({"stochastic_actions": {"north": {"standby": 1}}}, "unknown action 'standby'"),
         ({"observation_type": "video"}, "observation_type: should be 'symbolic', 'image' or 'mixed'"),
-        ({"observation_type": "image", "field_of_view": -1}, "field_of_view: should be greater than or equal to 0"),
+        ({"field_of_view": -1}, "field_of_view: should be greater than or equal to 0"),
     ],
 )
 def test_a_bad_option_is_named(keywords, message):
@@ -52,9 +53,11 @@ def test_a_bad_option_is_named(keywords, message):
         Options.from_keywords(keywords)
 
 
-def test_a_negative_view_with_symbolic_observations_is_no_view():
-    assert Options.from_keywords({"field_of_view": -1}).taxis[0].field_of_view is None
-
-
-def test_an_event_finds_its_number_in_a_dict():
-    assert {1: "step"}[Event.STEP] == "step"
+@pytest.mark.parametrize("ours", [Action, Event, FuelType, ObservationType])
+def test_what_equals_one_of_our_enums_finds_it_in_a_set(ours):
+    theirs = Enum(ours.__name__, {member.name: member.value for member in ours}, module="multi_taxi.utils.types")
+    assert list(theirs) == list(ours) and set(theirs) == set(ours)
+    for member in ours:
+        for other in (*theirs, *ours, member.value, member.name):
+            assert (other in {member}) == (member in {other}) == (member == other) == (other == member)
+            assert (member != other) != (member == other)

@@ -95,3 +95,24 @@ def test_a_bad_task_file_is_named_with_its_fault(tmp_path, text, message):
 def test_an_unknown_task_is_named(name, message):
     with pytest.raises(InputError, match=message):
         load_task(name)
+
+
+@pytest.mark.parametrize(
+    ("text", "views"),
+    [
+        ("field_of_view = -1", [[None]]),
+        ('num_taxis = 2\nobservation_type = ["image", "Symbolic"]\nfield_of_view = [1, -1]', [[1, None]]),
+        ("num_taxis = 2\nfield_of_view = [1, inf]", [[1, None]]),
+        ("field_of_view = 1\n[[mix]]\nfield_of_view = -2\n[[mix]]\nmax_fuel = 9", [[None], [1]]),
+    ],
+)
+def test_a_task_file_can_leave_a_taxi_without_a_view(tmp_path, text, views):
+    (tmp_path / "task.toml").write_text(text)
+    task = load_task(tmp_path / "task.toml")
+    assert [[taxi.field_of_view for taxi in options.taxis] for options in task.variants] == views
+
+
+def test_a_stored_task_with_a_negative_view_has_none_unless_it_has_images():
+    assert not Task.from_definition("stored", {"field_of_view": -1}).has_view
+    with pytest.raises(InputError, match="field_of_view: should be greater than or equal to 0"):
+        Task.from_definition("stored", {"observation_type": "image", "field_of_view": -1})
