@@ -55,7 +55,7 @@ class ImitationConfig(_TrainerConfig):
     dagger: bool = False
     """Let the learner drive and the expert label. Without it, the expert drives."""
     expert: str = "bfs"
-    """The teacher, among those that the domain offers. Default: its first, which for taxis is bfs."""
+    """The teacher, among those that the domain offers. Default: bfs for one taxi, planner for a fleet, else its first."""
     demonstrations: Path | None = None
     """Clone this Minari dataset (a folder or a local id) or .npz file, or with --dagger start from it."""
     holdout: Annotated[float, Field(ge=0, lt=1)] | None = None

@@ -1,4 +1,4 @@
-"""What a release promises: its public names, their signatures, the commands' flags, and what stored policies do.
+"""What a release promises: the names that its manual shows, their signatures, the commands' flags, and what stored policies do.
 
 `python -m tests.test_released` adds to the pins whatever is new, and never changes one that exists.
 """
@@ -23,6 +23,16 @@ from taxi_il.training.locations import pretrained_runs
 
 PINS = Path(__file__).parent / "data/released"
 SURFACE, ACTIONS = (json.loads((PINS / name).read_text()) for name in ("surface.json", "actions.json"))
+METHODS = {
+    "BCAgent": "__call__ act learner_step reset",
+    "BfsAgent": "__call__ act best_actions",
+    "CompiledDomain": "arrange draw_picture draw_text environment setup tables",
+    "LowerBound": "steps",
+    "OptimalAgent": "__call__ act best_actions optimal_steps regrets",
+    "PlannerAgent": "__call__ act assignment best_actions",
+    "ReplayBuffer": "is_ready push sample",
+}
+"""Those that the manual describes. A class's other methods may change."""
 
 
 def describe(value):
@@ -55,10 +65,8 @@ def surface():
         for name in package.__all__:
             value, path = getattr(package, name), f"{package.__name__}.{name}"
             found[path] = describe(value)
-            if isinstance(value, type) and not issubclass(value, BaseModel):
-                for method, function in inspect.getmembers(value, inspect.isfunction):
-                    if not method.startswith("_") or method == "__call__":
-                        found[f"{path}.{method}"] = describe(function)
+            for method in METHODS.get(name, "").split():
+                found[f"{path}.{method}"] = describe(getattr(value, method))
     return found
 
 
@@ -83,6 +91,14 @@ def test_every_released_name_keeps_its_parameters_and_every_command_its_flags():
     assert now.keys() >= SURFACE.keys()
     added = [(name, key, text) for name in SURFACE for key, text in now[name].items() if key not in SURFACE[name]]
     assert [(name, key) for name, key, text in added if text.endswith("required")] == []
+
+
+def test_the_packages_export_no_name_that_the_manual_does_not_show():
+    root = Path(__file__).parents[1]
+    shown = set(
+        re.findall(r"\w+", " ".join(page.read_text() for page in (root / "README.md", *root.glob("docs/*.md"))))
+    )
+    assert {path.split(".")[1] for path in surface() if "." in path} - shown == set()
 
 
 def test_a_step_unpacks_into_its_eight_tensors():

@@ -113,6 +113,15 @@ def test_a_clone_learns_from_the_dataset_alone(tmp_path, monkeypatch):
     assert (tmp_path / "checkpoints/small/bc" / PARAMS).exists()
 
 
+def test_a_task_with_a_view_is_recorded_as_the_view_and_cloned(tmp_path):
+    folder = recorded(tmp_path / "search", "search3", 10)
+    for row in minari.MinariDataset(folder / "data")[0].observations.tolist():
+        for place in (row[2:4], row[5:7], row[8:10]):
+            assert place == [7, 12] or max(abs(place[0] - row[0]), abs(place[1] - row[1])) <= 2
+    run = train(tiny("bc", demonstrations=folder, features="grid", normalize_observations=False, out=tmp_path / "run"))
+    assert read_metrics(run)[-1]["held_out_loss"] > 0
+
+
 def test_a_fleet_is_recorded_and_cloned_with_a_label_for_each_taxi(tmp_path):
     folder = recorded(tmp_path / "fleet", "fleet2", 2)
     dataset = minari.MinariDataset(folder / "data")
