@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from taxi_il.lazy import lazy_exports
+from taxi_il.utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from agents.algorithms.bc_agent import BCAgent
     from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
-    from agents.imitation import BCAgent
-    from agents.lineup import compare
+    from agents.evaluation.lineup import compare
     from agents.loading import load_agent
     from agents.training import train
     from experts import BfsAgent
@@ -17,12 +17,12 @@ __all__ = ["BCAgent", "BfsAgent", "FinetuneConfig", "ImitationConfig", "PpoConfi
 __getattr__ = lazy_exports(
     __name__,
     {
-        "BCAgent": ".imitation",
+        "BCAgent": ".algorithms.bc_agent",
         "BfsAgent": "experts",
         "FinetuneConfig": ".config",
         "ImitationConfig": ".config",
         "PpoConfig": ".config",
-        "compare": ".lineup",
+        "compare": ".evaluation.lineup",
         "load_agent": ".loading",
         "train": ".training",
     },

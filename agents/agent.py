@@ -7,15 +7,15 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from agents.model import ActorCritic, Architecture
-from agents.shield import Shield
+from agents.networks.actor_critic import ActorCritic, Architecture
+from agents.networks.shield import Shield
 from buffers.memories import History
-from taxi_il.domain import ENV_TASK_NAME, Domain
-from taxi_il.errors import InputError
-from taxi_il.lazy import resolved
-from taxi_il.policy import PlayState, Policy, current_state
-from taxi_il.preprocessors import worlds_at_once
-from taxi_il.sampling import EpisodeStreams
+from taxi_il.core.domain import ENV_TASK_NAME, Domain
+from taxi_il.core.policy import PlayState, Policy, current_state
+from taxi_il.core.preprocessors import worlds_at_once
+from taxi_il.core.sampling import EpisodeStreams
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.lazy import resolved
 
 
 class Agent(Policy):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from taxi_il.errors import not_among
 from taxi_il.training.config import Count, Fraction, Natural, NonNegative, Positive, TrainingConfig
+from taxi_il.utils.errors import not_among
 
 _OFFERED_AS = {"features": "features", "expert": "experts", "backend": "backends"}
 _IN_EVERY_RUNS_FILE = {"task_definition", "n_timesteps", "num_envs", "learning_rate", "eval_every", "tensorboard"}

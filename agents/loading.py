@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from agents.agent import Agent
-from agents.model import Architecture
-from taxi_il.domain import Domain
+from agents.networks.actor_critic import Architecture
+from taxi_il.core.domain import Domain
 from taxi_il.domains.registry import check_integer, described_domain, domain_of
-from taxi_il.errors import InputError, validating
-from taxi_il.hardware import resolve_device
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import find_policy
+from taxi_il.utils.errors import InputError, validating
+from taxi_il.utils.hardware import resolve_device
 
 
 class SavedPolicy(NamedTuple):

@@ -3,8 +3,8 @@
 from typing import Any
 
 from agents.config import PpoConfig
-from taxi_il.domains.outside.domain import OutsideDomain
-from taxi_il.envs.actions import VectorActionSpace
+from taxi_il.domains.external.domain import ExternalDomain
+from taxi_il.envs.external.actions import VectorActionSpace
 from taxi_il.training.config import TrainingConfig
 
 Settings = dict[str, Any]
@@ -38,7 +38,7 @@ _PPO_BY_ID: dict[str, Settings] = {
 }
 
 
-def tuned_settings(domain: OutsideDomain, config: TrainingConfig) -> Settings:
+def tuned_settings(domain: ExternalDomain, config: TrainingConfig) -> Settings:
     reads_pixels = _features(domain, config) == "pixels"
     if config.trainer == "bc":
         cloning = {"n_timesteps": 50_000, "eval_every": 10_000, "horizon": 128, "learning_rate": 3e-3}
@@ -62,7 +62,7 @@ def _log_std_gain(config: PpoConfig) -> float:
     return max(round(step / config.learning_rate, 1), 1.0)
 
 
-def _features(domain: OutsideDomain, config: TrainingConfig) -> str:
+def _features(domain: ExternalDomain, config: TrainingConfig) -> str:
     image = domain.codec.image
     is_picture = image and image.is_all and sorted(image.shape)[-2] >= _SMALLEST_PICTURE
     return config.features or ("pixels" if is_picture and not config.normalize_observations else "flat")

@@ -10,22 +10,20 @@ import torch
 from torch import nn
 
 from agents.agent import Agent
+from agents.algorithms.bc import OfflineLearner
+from agents.algorithms.dagger import ImitationLearner
+from agents.algorithms.dataset_samples import DatasetSamples
+from agents.algorithms.finetuning import FinetuneSelection
+from agents.algorithms.learner import RolloutLearner
+from agents.algorithms.ppo import PpoLearner
 from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
-from agents.dataset_samples import DatasetSamples
-from agents.experiment import Experiment, plan_experiments
-from agents.finetuning import FinetuneSelection
-from agents.footprint import check_rollout_fits, check_training_fits
-from agents.imitation import ImitationLearner
-from agents.learner import RolloutLearner
+from agents.experiment.footprint import check_rollout_fits, check_training_fits
+from agents.experiment.planning import Experiment, plan_experiments
 from agents.loading import load_agent, read_policy
-from agents.model import Architecture
-from agents.offline import OfflineLearner
-from agents.ppo import PpoLearner
+from agents.networks.actor_critic import Architecture
+from taxi_il.core.policy import FunctionPolicy, Policy
 from taxi_il.domains.reference import EnvFactory
-from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import evaluate, validation_measures
-from taxi_il.hardware import cpu_threads, resolve_device
-from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
@@ -34,6 +32,8 @@ from taxi_il.training.loop import Callback, TrainingLoop, Validation
 from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.training.selection import Selection
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import cpu_threads, resolve_device
 
 log = logging.getLogger("taxi_il")
 

@@ -9,14 +9,14 @@ from typing import Any, Literal
 import numpy as np
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, train
-from agents.lineup import line_up
-from taxi_il.command import run_command
+from agents.evaluation.lineup import line_up
 from taxi_il.evaluation.config import PlayConfig
 from taxi_il.evaluation.intervals import mean_of
 from taxi_il.training.config import Device
 from taxi_il.training.locations import LAST, seed_runs
 from taxi_il.training.run_folder import read_metrics
-from taxi_il.validation import Checked
+from taxi_il.utils.command import run_command
+from taxi_il.utils.validation import Checked
 
 SEEDS = (0, 1, 2)
 # Shorter than the tuned budgets, by the end of which most variants have caught up.

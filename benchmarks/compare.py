@@ -13,14 +13,14 @@ from typing import Any
 import torch
 
 from agents import ImitationConfig, PpoConfig, train
-from agents.benchmark import Stopwatch, training_rate
-from taxi_il.command import run_command
+from agents.evaluation.speed import Stopwatch, training_rate
 from taxi_il.domains.taxi.world.grid import Grid
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
 from taxi_il.training.config import Count
 from taxi_il.training.run_folder import read_metrics
-from taxi_il.validation import Checked
+from taxi_il.utils.command import run_command
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
+from taxi_il.utils.validation import Checked
 
 SAME_UPDATE = {"batch_size": 512, "n_epochs": 4}
 SAME_NETWORK = {"features": "flat", "width": 64, "depth": 2}

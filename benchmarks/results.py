@@ -11,19 +11,19 @@ import torch
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.agent import Agent
-from agents.lineup import line_up
+from agents.evaluation.lineup import line_up
 from taxi_il import save_model
-from taxi_il.command import run_command
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import load_domain
-from taxi_il.errors import unknown
 from taxi_il.evaluation.config import PlayConfig
-from taxi_il.hardware import CPU
 from taxi_il.reports.table import footnotes, heading, table_cells
 from taxi_il.training.config import Count, Device, Natural
 from taxi_il.training.locations import PARAMS, seed_runs
 from taxi_il.training.run_folder import read_metrics
-from taxi_il.validation import Checked
+from taxi_il.utils.command import run_command
+from taxi_il.utils.errors import unknown
+from taxi_il.utils.hardware import CPU
+from taxi_il.utils.validation import Checked
 
 EXPERIMENTS: dict[str, dict[str, Any]] = {
     "pickup3": {"task": "pickup3", "seeds": (0, 1, 2)},

@@ -5,16 +5,16 @@ from collections.abc import Callable
 import psutil
 import torch
 
-from agents.benchmark import Stopwatch
+from agents.evaluation.speed import Stopwatch
 from buffers import ReplayBuffer
 from experts import BfsAgent
 from taxi_il import compiled, make_batch, random_map
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.sim.simulator import DYNAMICS
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS
-from taxi_il.hardware import CPU
 from taxi_il.sim.records import Array, Rules, World
 from taxi_il.sim.simulator import BatchSimulator, Simulated
+from taxi_il.utils.hardware import CPU
 
 Work = Callable[[], object]
 _FLEETS = 512

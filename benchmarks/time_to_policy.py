@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Literal
 
 from agents import compare
-from taxi_il.command import run_command
-from taxi_il.errors import InputError
 from taxi_il.training.config import Count, Natural
 from taxi_il.training.locations import seed_run
-from taxi_il.validation import Checked
+from taxi_il.utils.command import run_command
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.validation import Checked
 
 CHECKOUT = Path(__file__).parents[1]
 PLAYS = {"general": ("pickup8", "deliver5")}

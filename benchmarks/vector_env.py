@@ -11,8 +11,8 @@ import gymnasium
 import torch
 
 from taxi_il import make_batch
-from taxi_il.command import parse
-from taxi_il.validation import Checked
+from taxi_il.utils.command import parse
+from taxi_il.utils.validation import Checked
 
 _REPEATS = 9
 _ACTION_BANK = 64

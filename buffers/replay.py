@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taxi_il.errors import InputError
-from taxi_il.hardware import check_memory
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import check_memory
 
 
 def to_tensor(numbers: Any) -> Tensor:

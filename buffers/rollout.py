@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from buffers.memories import History, Memories
-from taxi_il.batch import Step
-from taxi_il.domain import Domain
-from taxi_il.preprocessors import Preprocessor
+from taxi_il.core.batch import Step
+from taxi_il.core.domain import Domain
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.training.config import TrainingConfig
 
 

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from taxi_il.batch import Step
+from taxi_il.core.batch import Step
+from taxi_il.core.policy import Policy
 from taxi_il.domains.compiled import CompiledDomain
-from taxi_il.errors import InputError
-from taxi_il.policy import Policy
+from taxi_il.utils.errors import InputError
 
 _NEEDS_THE_SIMULATOR = "this expert reads the hidden state, so it plays on the batch simulator alone"
 

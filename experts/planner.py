@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from experts.expert import Expert
-from taxi_il.batch import Step
+from taxi_il.core.batch import Step
 from taxi_il.domains.registry import domain_of
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 _NAME = "planner"
 

@@ -3,18 +3,18 @@
 import io
 import json
 
-from taxi_il.command import run_command
-from taxi_il.errors import validating
 from taxi_il.evaluation.benchmark_config import BenchmarkConfig
-from taxi_il.files import write_atomically
 from taxi_il.reports.targets import prepare_target
+from taxi_il.utils.command import run_command
+from taxi_il.utils.errors import validating
+from taxi_il.utils.files import write_atomically
 
 
 def measure(config: BenchmarkConfig) -> None:
     for target in filter(None, (config.json_file, config.plot)):
         prepare_target(target)
     # Imported here so that --help does not wait for torch.
-    from agents.benchmark import benchmark
+    from agents.evaluation.speed import benchmark
 
     speeds = benchmark(config)
     print(speeds.text())

@@ -2,9 +2,9 @@
 
 import warnings
 
-from taxi_il.command import run_command
 from taxi_il.evaluation.config import EvaluateConfig
 from taxi_il.reports.targets import REPORT_PAGE, prepare_target
+from taxi_il.utils.command import run_command
 
 
 def evaluate(config: EvaluateConfig) -> None:
@@ -15,10 +15,10 @@ def evaluate(config: EvaluateConfig) -> None:
     elif "x_axis" in config.model_fields_set:
         warnings.warn("--x-axis does nothing without --report, which draws the curves", stacklevel=2)
     # Imported here so that --help does not wait for torch.
-    from agents.lineup import line_up
-    from agents.validation_starts import is_clone_unchanged, validation_baselines
-    from taxi_il.hardware import cpu_threads
+    from agents.evaluation.lineup import line_up
+    from agents.evaluation.validation_starts import is_clone_unchanged, validation_baselines
     from taxi_il.reports.exports import write_json
+    from taxi_il.utils.hardware import cpu_threads
 
     with cpu_threads(config.threads):
         lineup = line_up(config)

@@ -3,8 +3,8 @@
 import sys
 from importlib import import_module
 
-from taxi_il.errors import unknown
-from taxi_il.invocation import command_line
+from taxi_il.utils.errors import unknown
+from taxi_il.utils.invocation import command_line
 
 COMMANDS = {
     "bc": "teach a network to imitate an expert, by behaviour cloning or DAgger",

@@ -1,7 +1,7 @@
 """PPO from scratch."""
 
 import agents
-from taxi_il.command import run_command
+from taxi_il.utils.command import run_command
 
 
 def main(words: list[str] | None = None, prog: str | None = None) -> None:

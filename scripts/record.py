@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from taxi_il.command import run_command
 from taxi_il.training.config import Device, Natural
-from taxi_il.validation import Checked
+from taxi_il.utils.command import run_command
+from taxi_il.utils.validation import Checked
 
 
 class RecordConfig(Checked):
@@ -34,7 +34,7 @@ def record(config: RecordConfig) -> None:
     from taxi_il.datasets.recording import check_can_record, write_demonstrations
     from taxi_il.domains.reference import DomainRef
     from taxi_il.domains.registry import load_domain
-    from taxi_il.hardware import resolve_device
+    from taxi_il.utils.hardware import resolve_device
 
     check_can_record(config.out, config.overwrite)
     domain, device = load_domain(config.task), resolve_device(config.device)

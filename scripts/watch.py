@@ -2,20 +2,20 @@
 
 import warnings
 
-from taxi_il.command import run_command
 from taxi_il.evaluation.config import WatchConfig
 from taxi_il.reports.targets import prepare_target
+from taxi_il.utils.command import run_command
 
 
 def watch(config: WatchConfig) -> None:
     if config.gif:
         prepare_target(config.gif)
     # Imported here so that --help does not wait for torch.
-    from agents.lineup import line_up
-    from taxi_il.hardware import cpu_threads
+    from agents.evaluation.lineup import line_up
     from taxi_il.reports.gif import write_gif
     from taxi_il.reports.replay import Replay
     from taxi_il.reports.terminal import play_in_terminal
+    from taxi_il.utils.hardware import cpu_threads
 
     with cpu_threads(config.threads):
         lineup = line_up(config) if config.policies else line_up(config).highlights()

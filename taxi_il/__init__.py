@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from taxi_il.domains import gym_ids
-from taxi_il.lazy import lazy_exports
+from taxi_il.utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from taxi_il import wrappers
-    from taxi_il.domain import Scoring
+    from taxi_il.core.domain import Scoring
     from taxi_il.domains.balance_beam import balance_beam_v0
     from taxi_il.domains.cartpole import cartpole_v0
     from taxi_il.domains.compiled import CompiledDomain
@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from taxi_il.domains.taxi.world.events import Event
     from taxi_il.domains.taxi.world.random_maps import random_map
     from taxi_il.environments import make_env, make_vector_env
-    from taxi_il.errors import InputError
     from taxi_il.own_loop import eval_agent, map_preprocess
     from taxi_il.sim.kernels import compiled
     from taxi_il.sim.records import record
     from taxi_il.sim.streams import draw_below, draw_fraction
     from taxi_il.training.checkpoints import save_model
     from taxi_il.training.locations import checkpoint_dir
+    from taxi_il.utils.errors import InputError
 
 __all__ = [
     "Action",
@@ -66,9 +66,9 @@ __getattr__ = lazy_exports(
         "CompiledDomain": ".domains.compiled",
         "Event": ".domains.taxi.world.events",
         "FuelType": ".domains.taxi.world.enums",
-        "InputError": ".errors",
+        "InputError": ".utils.errors",
         "ObservationType": ".domains.taxi.world.enums",
-        "Scoring": ".domain",
+        "Scoring": ".core.domain",
         "balance_beam_v0": ".domains.balance_beam.balance_beam_v0",
         "cartpole_v0": ".domains.cartpole.cartpole_v0",
         "checkpoint_dir": ".training.locations",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
+from taxi_il.core.domain import Domain
 from taxi_il.datasets.encoding import Environment, LabelledSteps, encoded
 from taxi_il.datasets.env_spec import RecordedEnv
 from taxi_il.datasets.minari_files import (
@@ -17,11 +18,10 @@ from taxi_il.datasets.minari_files import (
     reporting_damage,
 )
 from taxi_il.datasets.npz import read_npz
-from taxi_il.domain import Domain
 from taxi_il.domains.reference import DomainRef
 from taxi_il.domains.registry import defined_domain
-from taxi_il.errors import InputError, check_format_version, validating
-from taxi_il.invocation import command_line
+from taxi_il.utils.errors import InputError, check_format_version, validating
+from taxi_il.utils.invocation import command_line
 
 _NAME_IT = "--task or --env-id, or in Python with make_env="
 

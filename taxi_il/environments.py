@@ -6,9 +6,9 @@ from typing import Any
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from taxi_il.domains.registry import check_integer, load_domain
-from taxi_il.drawing import RENDER_MODES
 from taxi_il.envs.vector_env import DrawnVectorEnv, SimulatorVectorEnv
-from taxi_il.errors import InputError, not_among
+from taxi_il.utils.drawing import RENDER_MODES
+from taxi_il.utils.errors import InputError, not_among
 
 
 def make_env(task: str | Path, render_mode: str | None = None) -> Any:

@@ -11,16 +11,16 @@ import torch
 from pettingzoo import AECEnv
 from pettingzoo.utils import aec_to_parallel, turn_based_aec_to_parallel
 
-from taxi_il.codec import Codec
-from taxi_il.domain import Domain
+from taxi_il.core.codec import Codec
+from taxi_il.core.domain import Domain
+from taxi_il.core.policy import FunctionPolicy, Policy
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.registry import DOMAINS, domain_of
-from taxi_il.envs.host_batch import HostBatch, check_kind, is_parallel
-from taxi_il.errors import InputError
+from taxi_il.envs.external.host_batch import HostBatch, check_kind, is_parallel
 from taxi_il.evaluation.episodes import MAX_EPISODE_STEPS, Episodes, play
 from taxi_il.evaluation.progress import EvaluationProgress
-from taxi_il.hardware import CPU
-from taxi_il.policy import FunctionPolicy, Policy
-from taxi_il.preprocessors import Preprocessor
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 _ENDLESS_CUT = 1000
 _preprocessors: dict[tuple[int, str | None], tuple[Codec, Preprocessor]] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from taxi_il.domains.outside.domain import OutsideDomain
+from taxi_il.domains.external.domain import ExternalDomain
 from taxi_il.domains.registry import DOMAINS
 
 ROOT = Path(__file__).parents[1]
@@ -29,15 +29,15 @@ LAYERS = [
     "taxi_il.training",
     "taxi_il.envs",
     "taxi_il.sim",
-    "taxi_il.batch taxi_il.codec taxi_il.domain taxi_il.policy taxi_il.preprocessors taxi_il.sampling",
-    "taxi_il.drawing taxi_il.errors taxi_il.files taxi_il.hardware taxi_il.invocation taxi_il.lazy taxi_il.validation",
+    "taxi_il.core.batch taxi_il.core.codec taxi_il.core.domain taxi_il.core.policy taxi_il.core.preprocessors taxi_il.core.sampling",
+    "taxi_il.utils.drawing taxi_il.utils.errors taxi_il.utils.files taxi_il.utils.hardware taxi_il.utils.invocation taxi_il.utils.lazy taxi_il.utils.validation",
 ]
 """From the top down."""
 HOMES = {folder.parent.name for folder in (ROOT / "taxi_il/domains").glob("*/__init__.py")}
 DOORS = {"taxi_il.domains.registry", "taxi_il.domains.reference", "taxi_il.__init__", "experts.__init__"}
 DOORS |= {"taxi_il.utils.types", "taxi_il.wrappers"}
 """The shared files that may name a domain: those that list them, or export their public names."""
-OUR_DOMAINS = [domain for domain in (*DOMAINS.values(), OutsideDomain) if domain.__module__.startswith("taxi_il.")]
+OUR_DOMAINS = [domain for domain in (*DOMAINS.values(), ExternalDomain) if domain.__module__.startswith("taxi_il.")]
 CLASSES = {domain.__name__ for domain in OUR_DOMAINS}
 KINDS = CLASSES | {domain.kind for domain in OUR_DOMAINS}
 TASKS = {task for domain in OUR_DOMAINS for task in domain.tasks}
@@ -105,7 +105,7 @@ def switches_in(source):
     "source",
     [
         "isinstance(domain, Overcooked)",
-        "isinstance(load(task), (int, outside.OutsideDomain))",
+        "isinstance(load(task), (int, outside.ExternalDomain))",
         "type(domain) is Overcooked",
         "self.played.kind in ('taxi', 'other')",
         "'pickup3' != domain.name",

@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from agents.networks import ActorAndCritic
+from agents.networks.plain import ActorAndCritic
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.hanabi.features import CARD_SIZE, TABLE_SIZE
 from taxi_il.domains.hanabi.hint_features import HINT_SIZE
-from taxi_il.preprocessors import Preprocessor
 
 
 def actor_and_critic(architecture: Any, domain: Any, preprocess: Preprocessor) -> ActorAndCritic:

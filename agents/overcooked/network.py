@@ -4,9 +4,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from agents.networks import ActorAndCritic
-from taxi_il.domain import Domain
-from taxi_il.preprocessors import Preprocessor
+from agents.networks.plain import ActorAndCritic
+from taxi_il.core.domain import Domain
+from taxi_il.core.preprocessors import Preprocessor
 
 
 def actor_and_critic(architecture: Any, domain: Domain, preprocess: Preprocessor) -> ActorAndCritic:

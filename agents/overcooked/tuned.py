@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agents.footprint import feature_size, rollout_bytes
+from agents.experiment.footprint import feature_size, rollout_bytes
 from taxi_il.domains.overcooked.grid import FLOOR
 
 _ACTION_NOISE = 0.05

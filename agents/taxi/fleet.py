@@ -11,14 +11,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from agents.model import Architecture
-from agents.networks import ActorAndCritic
+from agents.networks.actor_critic import Architecture
+from agents.networks.plain import ActorAndCritic
 from agents.taxi.stops import NEVER, USUAL_STOPS, loudest, messages_among_stops
-from taxi_il.domain import Domain
+from taxi_il.core.domain import Domain
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.features import routes as column
 from taxi_il.domains.taxi.features.fleet import PASSENGER
 from taxi_il.domains.taxi.features.routes import NUM_LINKS, RoutesLayout
-from taxi_il.preprocessors import Preprocessor
 
 _GROUP_TOKENS = 3000
 """Fewer tokens than this do not repay the overhead of a pass of their own."""

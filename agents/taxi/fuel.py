@@ -9,16 +9,16 @@ the best stop that a full tank can go on to, so going back to it never looks bet
 import torch
 from torch import Tensor, nn
 
-from agents.model import Architecture
-from agents.networks import ActorAndCritic
+from agents.networks.actor_critic import Architecture
+from agents.networks.plain import ActorAndCritic
 from agents.taxi.routes import RoutesActor, RoutesRater
 from agents.taxi.stops import NEVER, StopCritic
-from taxi_il.domain import Domain
+from taxi_il.core.domain import Domain
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.features import routes as column
 from taxi_il.domains.taxi.features.routes import NUM_LINKS, RoutesLayout
-from taxi_il.hardware import CPU
-from taxi_il.preprocessors import Preprocessor
+from taxi_il.utils.hardware import CPU
 
 _NUM_THRESHOLDS = 6
 """A curve rises in steps, one wherever a plan stops being within range."""

@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor, nn
 
-from agents.model import Architecture
-from agents.networks import ActorAndCritic
-from agents.reuse import Reuse
+from agents.networks.actor_critic import Architecture
+from agents.networks.plain import ActorAndCritic
+from agents.networks.reuse import Reuse
 from agents.taxi.stops import NEVER, StopCritic, StopGraph
-from taxi_il.domain import Domain
+from taxi_il.core.domain import Domain
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.features import routes as column
 from taxi_il.domains.taxi.features.routes import NUM_LINKS, RoutesLayout
-from taxi_il.preprocessors import Preprocessor
 
 _SWERVE_WIDTH = 32
 _SWERVE_HANDICAP = 4.0

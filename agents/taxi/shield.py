@@ -11,13 +11,13 @@ from experts import PlannerAgent
 from experts.taxi.planner import FleetPlanner
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
 from experts.taxi.traffic import OCCUPANCY, PLAN, book_cells, follow_bookings, stay_action
+from taxi_il.core.policy import Policy
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.features.fleet import PASSENGER
 from taxi_il.domains.taxi.features.routes import FIRST_ACTION, IS_OPEN, IS_STATION, STOP_CELL
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOWHERE
-from taxi_il.policy import Policy
-from taxi_il.preprocessors import Preprocessor
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Records
 

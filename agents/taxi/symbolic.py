@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from agents.model import Architecture
-from agents.networks import ActorAndCritic
+from agents.networks.actor_critic import Architecture
+from agents.networks.plain import ActorAndCritic
 from agents.taxi.stops import NEVER, StopCritic, StopGraph
 from agents.taxi.symbolic_single import ORDER_GAIN, SCALE, SingleObservationActor
-from taxi_il.domain import Domain
+from taxi_il.core.domain import Domain
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.features.symbolic import (
     OFFSET,
     ONWARD_CELL,
@@ -17,7 +18,6 @@ from taxi_il.domains.taxi.features.symbolic import (
     STOP_ROW,
     TAXI_CELL,
 )
-from taxi_il.preprocessors import Preprocessor
 
 
 class SymbolicRater(nn.Module):

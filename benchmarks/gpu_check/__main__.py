@@ -6,9 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.gpu_check.schedule import FIGURES, LOG, run_stages
-from taxi_il.command import run_command
 from taxi_il.training.config import Count, Positive
-from taxi_il.validation import Checked
+from taxi_il.utils.command import run_command
+from taxi_il.utils.validation import Checked
 
 
 class GpuCheckConfig(Checked):

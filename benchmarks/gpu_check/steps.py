@@ -14,18 +14,18 @@ from typing import Any, NamedTuple
 import torch
 
 from agents import FinetuneConfig, ImitationConfig, train
-from agents.benchmark import Stopwatch, benchmark, random_steps, worlds_within
-from agents.lineup import line_up
+from agents.evaluation.lineup import line_up
+from agents.evaluation.speed import Stopwatch, benchmark, random_steps, worlds_within
 from benchmarks.gpu_check.schedule import Record
 from taxi_il.domains.registry import load_domain
-from taxi_il.errors import InputError
 from taxi_il.evaluation.benchmark_config import BenchmarkConfig
 from taxi_il.evaluation.config import PlayConfig
-from taxi_il.hardware import CPU, resolve_device
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.training.config import Device
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU, resolve_device
 
 _CHECKED_BYTES, _TIMED_BYTES = 2**26, 2**32
 """The most that a batch's observations may take. Those that are checked are copied to the CPU at every step."""

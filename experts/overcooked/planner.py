@@ -15,8 +15,8 @@ from taxi_il.domains.overcooked.items import ingredients_in
 from taxi_il.domains.overcooked.observation import (
     as_the_other_sees,
 )
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 _QUICK = {"discount": 0.88, "tick": 0.05, "foresight": 0.2, "haste": 0.05}, ((12, 14), (64, 32), (384, 96))
 _THOROUGH = {"discount": 0.8, "tick": 0.05, "foresight": 0.5, "haste": 0.05}, ((32, 32), (384, 96))

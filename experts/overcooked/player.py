@@ -17,9 +17,9 @@ from taxi_il.domains.overcooked.observation import (
     item_at,
 )
 from taxi_il.domains.overcooked.rules import NUM_ACTIONS
-from taxi_il.hardware import CPU
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules
+from taxi_il.utils.hardware import CPU
 
 _LONG_WIDTH, _LONGEST_PLAN = 600, 400
 

@@ -11,7 +11,7 @@ from experts.overcooked.guide import Steps, Strategy, guide_for
 from experts.overcooked.search import SEARCH, Found
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.overcooked.rules import NUM_ACTIONS
-from taxi_il.hardware import CPU
+from taxi_il.utils.hardware import CPU
 
 Efforts = Sequence[tuple[int, int]]
 """The widths and depths of short searches. Each is tried if the plan from the one before gets nowhere."""

@@ -15,9 +15,9 @@ from taxi_il.domains.taxi.sim.rules import has_arrived, is_waiting, jobs_left
 from taxi_il.domains.taxi.sim.stops import mark_way, open_stop, service_action, to_nearest_station
 from taxi_il.domains.taxi.sim.tables import Atlas
 from taxi_il.domains.taxi.world.grid import UNREACHABLE
-from taxi_il.hardware import resolve_device
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Records, Rules, World
+from taxi_il.utils.hardware import resolve_device
 
 
 class BfsAgent(TaxiExpert):

@@ -14,8 +14,8 @@ from experts.taxi.routes import NEVER
 from taxi_il.domains.taxi.world.observations import can_die
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.hardware import CPU
 from taxi_il.sim.records import Records
+from taxi_il.utils.hardware import CPU
 
 
 class LowerBound:

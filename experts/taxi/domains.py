@@ -4,7 +4,7 @@ from typing import Any
 
 from taxi_il.domains.registry import domain_of
 from taxi_il.domains.taxi.domain import TaxiDomain
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 
 def taxi_domain_of(source: Any) -> TaxiDomain:

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from experts.expert import Expert
-from taxi_il.batch import Step
+from taxi_il.core.batch import Step
 
 
 class TaxiExpert(Expert):

@@ -20,9 +20,9 @@ from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
 from taxi_il.domains.taxi.sim.rules import has_arrived
 from taxi_il.domains.taxi.world.events import default_rewards
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.hardware import CPU
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
+from taxi_il.utils.hardware import CPU
 
 MAX_TABLE_ENTRIES = 2_000_000
 MAX_PASSENGERS_FOR_TWO_TAXIS = 8

@@ -14,8 +14,8 @@ from experts.taxi.expert import TaxiExpert
 from experts.taxi.progress import reaches_a_stop
 from experts.taxi.routes import NEVER
 from taxi_il.domains.taxi.sim.records import NOBODY
-from taxi_il.hardware import CPU
 from taxi_il.sim.records import Records
+from taxi_il.utils.hardware import CPU
 
 
 class Assignment(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 OBSERVATIONS, ACTIONS, ALIVE, MASKS, BEST_ACTIONS = "observations", "actions", "alive", "action_mask", "best_actions"
 COPIES_WHILE_READING = 3

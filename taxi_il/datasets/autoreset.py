@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from taxi_il.datasets.arrays import OBSERVATIONS, Arrays, root_of
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 AUTORESET_MODE = "autoreset_mode"
 _CLEAR_RATIO = 2

@@ -13,7 +13,8 @@ from pettingzoo import AECEnv
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from taxi_il.codec import Codec
+from taxi_il.core.codec import Codec
+from taxi_il.core.domain import Domain
 from taxi_il.datasets.arrays import (
     ACTIONS,
     ALIVE,
@@ -25,10 +26,9 @@ from taxi_il.datasets.arrays import (
     checked,
     entry_at,
 )
-from taxi_il.domain import Domain
-from taxi_il.envs.host_batch import is_parallel
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU, check_memory
+from taxi_il.envs.external.host_batch import is_parallel
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU, check_memory
 
 
 @dataclass(frozen=True)

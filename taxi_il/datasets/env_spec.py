@@ -8,7 +8,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from taxi_il.domains.gym_ids import upgraded_spec
-from taxi_il.validation import plain
+from taxi_il.utils.validation import plain
 
 _ONLY_WATCHING = {"RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "DataCollector"}
 """Wrappers that leave an environment's play as it is."""

@@ -28,8 +28,8 @@ from taxi_il.datasets.arrays import (
     Arrays,
     named_leaves,
 )
-from taxi_il.errors import InputError, read_text
-from taxi_il.hardware import CPU, check_memory
+from taxi_il.utils.errors import InputError, read_text
+from taxi_il.utils.hardware import CPU, check_memory
 
 DATA, METADATA, EPISODES, OUR_KEY = "data", "metadata.json", "main_data.hdf5", "taxi_il"
 DEMONSTRATIONS_FORMAT_VERSION = 1

@@ -27,8 +27,8 @@ from taxi_il.datasets.arrays import (
 )
 from taxi_il.datasets.autoreset import AUTORESET_MODE, without_reset_steps
 from taxi_il.datasets.encoding import Environment
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU, check_memory
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU, check_memory
 
 _SPELLINGS = {"obs": OBSERVATIONS, "acts": ACTIONS, "action_masks": MASKS}
 _STARTS, _LENGTHS, _SPLITS = "episode_starts", "episode_lengths", "indices"

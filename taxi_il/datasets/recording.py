@@ -14,8 +14,10 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
-from taxi_il.batch import BatchEnv, Step
-from taxi_il.codec import Codec
+from taxi_il.core.batch import BatchEnv, Step
+from taxi_il.core.codec import Codec
+from taxi_il.core.domain import Domain
+from taxi_il.core.policy import Policy
 from taxi_il.datasets.arrays import BEST_ACTIONS
 from taxi_il.datasets.minari_files import (
     DATA,
@@ -26,12 +28,10 @@ from taxi_il.datasets.minari_files import (
     import_minari,
     local_datasets,
 )
-from taxi_il.domain import Domain
-from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import batches, play
-from taxi_il.hardware import CPU, check_memory
-from taxi_il.policy import Policy
 from taxi_il.training.seeds import Purpose, seed_for
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU, check_memory
 
 _DATASET_ID = re.compile(r"([\w-][\w/-]+/)?[\w-]+-v\d+")
 

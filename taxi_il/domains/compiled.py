@@ -11,22 +11,22 @@ from PIL import Image
 from pydantic import Field
 from torch import Tensor
 
-from taxi_il.batch import Step
-from taxi_il.domain import ENV_TASK_NAME, TASK_FORMAT_VERSION, Features, Recording, Scoring
+from taxi_il.core.batch import Step
+from taxi_il.core.domain import ENV_TASK_NAME, TASK_FORMAT_VERSION, Features, Recording, Scoring
+from taxi_il.core.preprocessors import OneHot, PassThrough, Preprocessor
 from taxi_il.domains.compiled_steps import for_each_player, whole_team_dynamics
 from taxi_il.domains.simulated import SimulatedDomain
-from taxi_il.drawing import picture_of_text
 from taxi_il.envs.compiled_envs import GymEnv, SimultaneousEnv, TurnTakingEnv
+from taxi_il.envs.external.spaces import MASK_KEY, SpaceCodec
 from taxi_il.envs.row_codec import OBSERVATION_KEY, RowCodec
-from taxi_il.envs.spaces import MASK_KEY, SpaceCodec
-from taxi_il.errors import InputError, check_format_version, validating
-from taxi_il.lazy import resolved
-from taxi_il.preprocessors import OneHot, PassThrough, Preprocessor
 from taxi_il.sim.fingerprint import mentions
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.sim.records import Record, Records, world_record
 from taxi_il.sim.simulator import BatchSimulator, Simulated
-from taxi_il.validation import Checked
+from taxi_il.utils.drawing import picture_of_text
+from taxi_il.utils.errors import InputError, check_format_version, validating
+from taxi_il.utils.lazy import resolved
+from taxi_il.utils.validation import Checked
 
 MAX_STEP_LIMIT = 1_000_000
 

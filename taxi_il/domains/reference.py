@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from taxi_il.domain import Domain
+from taxi_il.core.domain import Domain
 from taxi_il.domains.registry import defined_domain, domain_of, domain_with_id, load_domain
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 EnvFactory = Callable[[], Any]
 

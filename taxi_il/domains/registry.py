@@ -11,20 +11,20 @@ import gymnasium
 import numpy as np
 import torch
 
-from taxi_il.batch import BatchEnv
-from taxi_il.domain import Domain
+from taxi_il.core.batch import BatchEnv
+from taxi_il.core.domain import Domain
 from taxi_il.domains.balance_beam.domain import BalanceBeam
 from taxi_il.domains.cartpole.domain import CartPole
 from taxi_il.domains.compiled import CompiledDomain
+from taxi_il.domains.external.domain import ExternalDomain
+from taxi_il.domains.external.probing import space_codec
 from taxi_il.domains.gym_ids import gym_id, register_ids
 from taxi_il.domains.hanabi.domain import Hanabi
-from taxi_il.domains.outside.domain import OutsideDomain
-from taxi_il.domains.outside.probing import space_codec
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.trial import try_out
-from taxi_il.errors import InputError, parse_toml, read_text, unknown, validating
-from taxi_il.hardware import resolve_device
+from taxi_il.utils.errors import InputError, parse_toml, read_text, unknown, validating
+from taxi_il.utils.hardware import resolve_device
 
 Kind = TypeVar("Kind", bound=type[CompiledDomain])
 
@@ -108,14 +108,14 @@ def domain_with_id(env_id: str) -> Domain:
     """An id of ours stands for its task, with the simulator and the experts. Any other is an outside environment's."""
     tasks = {gym_id(name): name for name in named_tasks()}
     task = tasks.get(env_id.removeprefix("taxi_il:"))
-    return load_domain(task) if task else OutsideDomain.from_id(env_id)
+    return load_domain(task) if task else ExternalDomain.from_id(env_id)
 
 
 def described_domain(description: Mapping[str, Any]) -> Domain:
     """The domain that a checkpoint describes. It never runs code that the checkpoint names."""
     if "task" in description:
         return defined_domain(description["task"], description["definition"])
-    return OutsideDomain.from_id(description["env_id"], description["spaces"])
+    return ExternalDomain.from_id(description["env_id"], description["spaces"])
 
 
 def domain_of(source: Any) -> Domain:
@@ -146,7 +146,7 @@ def domain_of(source: Any) -> Domain:
             if domain.step_limit and not getattr(getattr(layer, "world", None), "leaves_limit_to_wrapper", False):
                 limits.append(domain.step_limit)
             return domain.limited_to(min(limits))
-    return OutsideDomain(name, lambda: source, codec=space_codec(source))
+    return ExternalDomain(name, lambda: source, codec=space_codec(source))
 
 
 def make_batch(task: str | Path, num_envs: int = 4096, device: str | torch.device = "cpu", seed: int = 0) -> BatchEnv:

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from taxi_il.batch import BatchEnv
-from taxi_il.domain import Domain
-from taxi_il.hardware import CPU
+from taxi_il.core.batch import BatchEnv
+from taxi_il.core.domain import Domain
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.sim.simulator import SPECIALISE_FROM, BatchSimulator
+from taxi_il.utils.hardware import CPU
 
 _CHECKED_WORLDS = 256
 

@@ -10,8 +10,6 @@ import numba
 import numpy as np
 
 from taxi_il.domains.compiled import CompiledDomain
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
 from taxi_il.sim.blame import functions_reached, is_ours, values_used
 from taxi_il.sim.checked_values import checked
 from taxi_il.sim.fingerprint import mentions
@@ -19,6 +17,8 @@ from taxi_il.sim.interpreted import interpreted
 from taxi_il.sim.records import world_record
 from taxi_il.sim.stepping import Result
 from taxi_il.sim.streams import seed_streams
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 _STEPS = 200
 _GENERATORS = np.random.RandomState, np.random.Generator, random.Random

@@ -1,1 +1,1 @@
-"""Gymnasium and PettingZoo environments as batches, and simulated worlds as such environments."""
+"""Our simulated worlds as Gymnasium and PettingZoo environments."""

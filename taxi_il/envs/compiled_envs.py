@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from taxi_il.drawing import RENDER_MODES, rendered
 from taxi_il.envs.one_world import OneWorld
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
+from taxi_il.utils.drawing import RENDER_MODES, rendered
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 ByAgent = dict[str, Any]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from taxi_il.drawing import RENDER_MODES
-from taxi_il.errors import InputError, unknown
+from taxi_il.utils.drawing import RENDER_MODES
+from taxi_il.utils.errors import InputError, unknown
 
 
 def check_seed(seed: object) -> None:

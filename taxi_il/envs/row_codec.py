@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from taxi_il.batch import ActionSpace
-from taxi_il.codec import Codec
-from taxi_il.envs.spaces import MASK_KEY
-from taxi_il.errors import InputError
+from taxi_il.core.batch import ActionSpace
+from taxi_il.core.codec import Codec
+from taxi_il.envs.external.spaces import MASK_KEY
+from taxi_il.utils.errors import InputError
 
 OBSERVATION_KEY = "observation"
 

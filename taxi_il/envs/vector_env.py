@@ -12,9 +12,9 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers import RenderCollection
 
 from taxi_il.envs.one_world import check_seed
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU, check_memory
 from taxi_il.sim.streams import seed_streams
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU, check_memory
 
 Info = dict[str, Any]
 Seeds = int | Sequence[int | None] | None

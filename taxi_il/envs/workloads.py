@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from pettingzoo import AECEnv
 
-from taxi_il.domain import Workload
-from taxi_il.envs.host_batch import is_parallel
-from taxi_il.envs.spaces import MASK_KEY
+from taxi_il.core.domain import Workload
+from taxi_il.envs.external.host_batch import is_parallel
+from taxi_il.envs.external.spaces import MASK_KEY
 
 
 def random_play(env: Any, length: int | None = None) -> Workload:

@@ -6,7 +6,7 @@ from typing import Annotated
 import tyro
 
 from taxi_il.training.config import Count, Device, Natural, Positive
-from taxi_il.validation import Checked
+from taxi_il.utils.validation import Checked
 
 
 class BenchmarkConfig(Checked):

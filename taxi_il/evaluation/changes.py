@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from taxi_il.domain import Domain
+from taxi_il.core.domain import Domain
 from taxi_il.evaluation.episodes import Episodes
 from taxi_il.evaluation.intervals import Estimate, mean_of
 

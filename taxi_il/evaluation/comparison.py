@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taxi_il.domain import SUCCESS, Domain
-from taxi_il.errors import InputError
+from taxi_il.core.domain import SUCCESS, Domain
+from taxi_il.core.policy import Policy
 from taxi_il.evaluation.changes import Change
 from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import Episodes, batches, counted, evaluate
 from taxi_il.evaluation.intervals import Estimate, gap_of, mean_across_seeds, mean_of, share_of
 from taxi_il.evaluation.progress import EvaluationProgress
-from taxi_il.hardware import CPU
-from taxi_il.policy import Policy
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 RANDOM = "random"
 OPTIMAL = "optimal"

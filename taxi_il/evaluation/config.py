@@ -7,7 +7,7 @@ import tyro
 from pydantic import Field
 
 from taxi_il.training.config import Choice, Device, Fraction, Natural
-from taxi_il.validation import Checked, WhenBare
+from taxi_il.utils.validation import Checked, WhenBare
 
 XAxis = Literal["steps", "seconds", "labels"]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from taxi_il.domain import Domain
-from taxi_il.errors import InputError
-from taxi_il.policy import Policy
+from taxi_il.core.domain import Domain
+from taxi_il.core.policy import Policy
+from taxi_il.utils.errors import InputError
 
 
 class Team(Policy):

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taxi_il.batch import BatchEnv, Step
-from taxi_il.domain import SUCCESS, Domain
-from taxi_il.errors import InputError
+from taxi_il.core.batch import BatchEnv, Step
+from taxi_il.core.domain import SUCCESS, Domain
+from taxi_il.core.policy import Policy
 from taxi_il.evaluation.progress import EvaluationProgress
-from taxi_il.hardware import CPU
-from taxi_il.policy import Policy
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 MAX_EPISODE_STEPS = 10_000
 """Where evaluation cuts an episode of a simulated task that has no limit. Outside environments name their own cut."""

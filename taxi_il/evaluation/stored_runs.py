@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from taxi_il.errors import InputError, read_text, validating
 from taxi_il.training.clones import params_of_clone
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import METRICS, PARAMS
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import InputError, read_text, validating
 
 _NOT_OF_THE_EXPERIMENT = {"format_version", "seed", "workers", "threads", "compile", "cuda_graphs", "tensorboard"}
 

@@ -2,7 +2,7 @@
 
 from matplotlib.axes import Axes
 
-from taxi_il.drawing import INK, MUTED
+from taxi_il.utils.drawing import INK, MUTED
 
 COLOURS = ("#2563eb", "#e8590c", "#0f8f7f", "#b5179e", "#ca9a04", "#38b2e8", "#8a5a2b", "#5c940d")
 _FAINT = "#e5e7eb"

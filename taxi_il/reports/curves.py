@@ -12,12 +12,12 @@ from matplotlib.figure import Figure, SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from taxi_il.drawing import INK, MUTED
 from taxi_il.evaluation.comparison import OPTIMAL
 from taxi_il.evaluation.config import XAxis
 from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.charts import COLOURS, style_axes
 from taxi_il.reports.curve_points import Curve, CurveOptions, learning_curves, task_of
+from taxi_il.utils.drawing import INK, MUTED
 
 Baselines = Callable[[Mapping[str, Any]], Mapping[str, Episodes]]
 """From a run's `params.json` to how the expert and the optimum play that run's validation starts."""
@@ -47,7 +47,7 @@ def curves_figure(
     """A curve for each named group of run folders, and some panels for each task. None if no run has metrics.
 
     A fine-tuned run carries on from its clone's curve. `notes` learns what is left out.
-    `agents.validation_starts.validation_baselines` serves as `baselines`.
+    `agents.evaluation.validation_starts.validation_baselines` serves as `baselines`.
     """
     options = options or CurveOptions()
     by_task: dict[tuple[str, str], list[Curve]] = {}

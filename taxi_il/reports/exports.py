@@ -9,7 +9,7 @@ from typing import Any
 
 from taxi_il.evaluation.comparison import Comparison, Score
 from taxi_il.evaluation.intervals import Estimate
-from taxi_il.files import write_atomically
+from taxi_il.utils.files import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

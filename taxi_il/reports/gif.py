@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from taxi_il.domain import SUCCESS
-from taxi_il.drawing import ALARM, INK, MUTED, PAPER, font
-from taxi_il.errors import InputError
-from taxi_il.files import write_atomically
-from taxi_il.hardware import CPU, check_memory
+from taxi_il.core.domain import SUCCESS
 from taxi_il.reports.replay import Replay
 from taxi_il.training.locations import checkpoint_dir
+from taxi_il.utils.drawing import ALARM, INK, MUTED, PAPER, font
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.files import write_atomically
+from taxi_il.utils.hardware import CPU, check_memory
 
 _MAX_FRAMES_PER_SECOND = 25
 _MAX_FRAMES_PER_EPISODE = 500

@@ -11,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from taxi_il.evaluation.comparison import Comparison, Entrant
 from taxi_il.evaluation.config import XAxis
-from taxi_il.files import write_atomically
 from taxi_il.reports.curve_points import CloneCheck, CurveOptions
 from taxi_il.reports.curves import X_LABELS, Baselines, curves_figure
 from taxi_il.reports.exports import write_csv, write_json
@@ -19,6 +18,7 @@ from taxi_il.reports.replay import Replay
 from taxi_il.reports.spread import spread_figure
 from taxi_il.reports.table import cross_play_cells, cross_play_heading, footnotes, table_cells
 from taxi_il.reports.targets import REPORT_PAGE
+from taxi_il.utils.files import write_atomically
 
 _WORST_EPISODES = 3
 

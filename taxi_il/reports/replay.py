@@ -5,8 +5,8 @@ from contextlib import closing
 import torch
 from PIL import Image
 
-from taxi_il.batch import Step
-from taxi_il.domain import Domain
+from taxi_il.core.batch import Step
+from taxi_il.core.domain import Domain
 from taxi_il.evaluation.comparison import Entrant
 from taxi_il.evaluation.episodes import counted, play_and_judge
 from taxi_il.evaluation.progress import EvaluationProgress

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from taxi_il.domain import SUCCESS
-from taxi_il.drawing import MUTED
+from taxi_il.core.domain import SUCCESS
 from taxi_il.evaluation.comparison import RANDOM, Comparison
 from taxi_il.reports.charts import style_axes
+from taxi_il.utils.drawing import MUTED
 
 _MAX_BARS, _BARS = 40, "#64748b"
 

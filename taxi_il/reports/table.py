@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from taxi_il.domain import SUCCESS, Domain
+from taxi_il.core.domain import SUCCESS, Domain
 from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Score, finite_mean
 from taxi_il.evaluation.episodes import counted
 from taxi_il.evaluation.intervals import Estimate

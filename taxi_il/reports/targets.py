@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 REPORT_PAGE = "report.html"
 

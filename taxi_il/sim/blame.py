@@ -7,7 +7,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 

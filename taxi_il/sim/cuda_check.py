@@ -2,10 +2,10 @@
 
 import torch
 
-from taxi_il.batch import BatchEnv
-from taxi_il.codec import Codec
-from taxi_il.errors import InputError
-from taxi_il.policy import RandomPolicy
+from taxi_il.core.batch import BatchEnv
+from taxi_il.core.codec import Codec
+from taxi_il.core.policy import RandomPolicy
+from taxi_il.utils.errors import InputError
 
 
 def check_against_cpu(on_gpu: BatchEnv, on_cpu: BatchEnv, codec: Codec, steps: int = 16) -> None:

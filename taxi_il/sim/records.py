@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import torch
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 Array = Any
 """A tensor or `Records` outside a kernel, and an array inside."""

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taxi_il.batch import Step
-from taxi_il.codec import Codec
-from taxi_il.errors import InputError
-from taxi_il.hardware import check_memory
+from taxi_il.core.batch import Step
+from taxi_il.core.codec import Codec
 from taxi_il.sim.kernels import Constant
 from taxi_il.sim.records import Records
 from taxi_il.sim.stepping import FIND_ILLEGAL, Dynamics, Outputs, reset_and_step
 from taxi_il.sim.streams import seed_streams
 from taxi_il.sim.threads import WORLDS_PER_THREAD
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import check_memory
 
 SPECIALISE_FROM = 4096
 """A batch this large gets a kernel with its task's rules compiled in: faster, after a compile for each new task."""

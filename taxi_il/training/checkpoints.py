@@ -11,8 +11,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from taxi_il.errors import InputError, check_format_version
-from taxi_il.files import write_atomically
+from taxi_il.utils.errors import InputError, check_format_version
+from taxi_il.utils.files import write_atomically
 
 CHECKPOINT_FORMAT_VERSION = 1
 _METADATA_KEY = "taxi_il"

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from taxi_il.errors import InputError
 from taxi_il.training.checkpoints import load_checkpoint, load_plain_data
 from taxi_il.training.config import read_params_file
 from taxi_il.training.locations import BEST, LAST, PARAMS, find_policy
+from taxi_il.utils.errors import InputError
 
 CLONE_KEYS = ("clone_checksum", "clone_params")
 """In the run's last checkpoint."""

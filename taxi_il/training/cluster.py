@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 Result = TypeVar("Result")
 

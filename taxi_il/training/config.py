@@ -8,8 +8,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import tyro
 from pydantic import Field
 
-from taxi_il.errors import InputError, check_format_version, read_text, validating
-from taxi_il.validation import Checked
+from taxi_il.utils.errors import InputError, check_format_version, read_text, validating
+from taxi_il.utils.validation import Checked
 
 PARAMS_FORMAT_VERSION = 1
 _FEWEST_EVALUATIONS = 8

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from taxi_il.errors import InputError
-from taxi_il.files import writing
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.files import writing
 
 _FOLDER, _SUFFIX = "tensorboard", ".taxi_il"
 

@@ -5,7 +5,7 @@ import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 checkpoint_dir = Path("checkpoints")
 PARAMS, BEST, LAST, METRICS = "params.json", "best.safetensors", "last.safetensors", "metrics.jsonl"

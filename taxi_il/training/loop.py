@@ -14,7 +14,6 @@ import torch
 from numba.core.event import install_timer
 from tqdm import tqdm
 
-from taxi_il.errors import InputError, Interrupted
 from taxi_il.training.checkpoints import policy_state
 from taxi_il.training.clones import CLONE_KEYS, record_of_clone
 from taxi_il.training.cluster import Cluster
@@ -24,6 +23,7 @@ from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.training.selection import Selection, Weights
 from taxi_il.training.stopping import StopRequests
+from taxi_il.utils.errors import InputError, Interrupted
 
 log = logging.getLogger("taxi_il")
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from taxi_il.errors import InputError
-from taxi_il.files import PARTIAL_SUFFIX
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.event_log import event_files
 from taxi_il.training.locations import BEST, LAST, METRICS, PARAMS, STARTING, seed_run
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.files import PARTIAL_SUFFIX
 
 log = logging.getLogger("taxi_il")
 

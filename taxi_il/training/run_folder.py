@@ -7,13 +7,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from taxi_il.errors import InputError, read_text
-from taxi_il.files import write_atomically, writing
 from taxi_il.training.checkpoints import load_checkpoint, load_plain_data, save_checkpoint
 from taxi_il.training.config import TrainingConfig, read_params_file
 from taxi_il.training.event_log import EventLog
 from taxi_il.training.locations import BEST, LAST, METRICS, PARAMS, STARTING
 from taxi_il.training.replacement import STAGING, call_off, discard_staged, lock_run, put_in_place, remove_leftovers
+from taxi_il.utils.errors import InputError, read_text
+from taxi_il.utils.files import write_atomically, writing
 
 log = logging.getLogger("taxi_il")
 

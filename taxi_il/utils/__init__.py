@@ -1,1 +1,1 @@
-"""Here so that `from multi_taxi.utils.types import ...` needs only the package's name changed."""
+"""Plumbing that knows no domain. `types` alone is the taxi's, at the path where multi-taxi keeps its own."""

@@ -9,20 +9,20 @@ import torch
 from scipy import stats
 
 from agents import BCAgent, BfsAgent, ImitationConfig, compare, load_agent, train
-from agents.steadiness import is_unsteady
+from agents.algorithms.steadiness import is_unsteady
 from scripts import evaluate as evaluate_command
 from taxi_il import eval_agent, make_env, save_model
+from taxi_il.core.sampling import EpisodeStreams
 from taxi_il.demonstrations import Demonstrations
 from taxi_il.domains.reference import DomainRef
-from taxi_il.errors import Interrupted
 from taxi_il.evaluation.comparison import Entrant
 from taxi_il.evaluation.episodes import evaluate
-from taxi_il.hardware import CPU
 from taxi_il.reports.replay import Replay
-from taxi_il.sampling import EpisodeStreams
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import LAST, pretrained_runs
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import Interrupted
+from taxi_il.utils.hardware import CPU
 from tests.support.runs import TASK, after_iteration, assert_same_run, press_ctrl_c, tiny, write_task
 
 

@@ -12,12 +12,12 @@ from numba.core import event
 
 from agents import train
 from agents.agent import Agent
-from agents.ppo import PpoLearner
-from taxi_il.errors import Interrupted
+from agents.algorithms.ppo import PpoLearner
 from taxi_il.training import loop
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import LAST
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import Interrupted
 from tests.support.runs import after_iteration, assert_same_run, contents, same_tensors, tiny, weights, write_task
 
 

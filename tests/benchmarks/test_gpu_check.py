@@ -15,9 +15,9 @@ import pytest
 from benchmarks.gpu_check import plan, steps
 from benchmarks.gpu_check.schedule import FIGURES, LOG, Stage, run_stages
 from taxi_il.domains.registry import DOMAINS, load_domain
-from taxi_il.errors import InputError
 from taxi_il.sim import kernels
 from taxi_il.sim.simulator import SPECIALISE_FROM
+from taxi_il.utils.errors import InputError
 from tests.support.fake_gpus import two_gpus
 
 ROOT = Path(__file__).parents[2]

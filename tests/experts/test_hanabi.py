@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from taxi_il import eval_agent, hanabi_v0
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.hanabi.domain import Hanabi
 from taxi_il.domains.hanabi.rules import FINISHED
 from taxi_il.evaluation.episodes import evaluate
-from taxi_il.policy import RandomPolicy
 from tests.support.hanabi import (
     B3,
     B4,

@@ -5,10 +5,10 @@ import torch
 
 from experts import PlannerAgent
 from taxi_il import InputError, eval_agent, overcooked_v0
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.registry import load_domain
 from taxi_il.evaluation.episodes import evaluate
-from taxi_il.hardware import CPU, cpu_threads
-from taxi_il.policy import RandomPolicy
+from taxi_il.utils.hardware import CPU, cpu_threads
 
 LEAST = {
     "cramped_room": 260,

@@ -9,9 +9,9 @@ import pytest
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, train
 from scripts import bc, main, ppo_finetune
 from scripts.record import RecordConfig
-from taxi_il.command import parse
 from taxi_il.evaluation.config import EvaluateConfig
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.command import parse
 from tests.support.runs import after_iteration, assert_same_run, flags_of, tiny, write_task
 
 ROOT = Path(__file__).parents[2]

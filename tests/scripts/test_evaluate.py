@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from agents import BfsAgent, FinetuneConfig, PpoConfig
-from agents.validation_starts import is_clone_unchanged, validation_baselines
+from agents.evaluation.validation_starts import is_clone_unchanged, validation_baselines
 from scripts import watch
 from scripts.evaluate import main
 from taxi_il.evaluation.stored_runs import StoredRun

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 
 from scripts.main import COMMANDS
-from taxi_il.command import parse
+from taxi_il.utils.command import parse
 from tests.support.reader import config_of, type_in
 from tests.support.runs import TASK
 

@@ -7,7 +7,7 @@ import torch
 
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.world.events import Outcome
-from taxi_il.hardware import CPU
+from taxi_il.utils.hardware import CPU
 
 NEVER = 1e9
 

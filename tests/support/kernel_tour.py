@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 
 from agents.agent import Agent
-from agents.model import Architecture
+from agents.networks.actor_critic import Architecture
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import DOMAINS, load_domain
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -17,7 +18,6 @@ from taxi_il.domains.taxi.world.events import events_in
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.starts import Start
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.policy import RandomPolicy
 
 TRACES = sorted((Path(__file__).parents[1] / "data" / "traces").glob("*.json.gz"))
 EXAMPLE = Path(__file__).parents[2] / "examples" / "courier.py"

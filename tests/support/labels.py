@@ -2,7 +2,7 @@
 
 import torch
 
-from taxi_il.hardware import CPU
+from taxi_il.utils.hardware import CPU
 
 
 def legal_labels_along_random_play(expert, domain, rng, seed, num_envs, steps):

@@ -2,7 +2,7 @@
 
 import torch
 
-from agents.experiment import plan_experiments
+from agents.experiment.planning import plan_experiments
 from agents.training import build_learner
 from taxi_il.training.cluster import Cluster
 

@@ -19,8 +19,8 @@ from packaging.requirements import Requirement
 from pydantic import ValidationError
 
 from scripts.main import COMMANDS
-from taxi_il.command import parse
-from taxi_il.validation import Checked
+from taxi_il.utils.command import parse
+from taxi_il.utils.validation import Checked
 from tests.support.pages import ROOT, steps_in
 
 _TRAINING = "--n-timesteps 32 --num-envs 2 --horizon 16 --batch-size 32 --eval-episodes 2 --workers 0 --no-compile"

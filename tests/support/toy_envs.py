@@ -8,7 +8,7 @@ from pettingzoo import ParallelEnv
 from torch import nn
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig
-from agents.experiment import plan_experiments
+from agents.experiment.planning import plan_experiments
 from agents.training import build_learner
 from taxi_il.training.cluster import Cluster
 

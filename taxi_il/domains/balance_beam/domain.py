@@ -8,12 +8,12 @@ from gymnasium import spaces
 from PIL import Image
 from pydantic import Field
 
-from taxi_il.domain import Scoring
+from taxi_il.core.domain import Scoring
 from taxi_il.domains.balance_beam import rules
 from taxi_il.domains.balance_beam.rules import CELLS, MARGIN, STEPS
 from taxi_il.domains.compiled import CompiledDomain
-from taxi_il.drawing import MUTED, PAPER, Pen
 from taxi_il.sim.records import Record
+from taxi_il.utils.drawing import MUTED, PAPER, Pen
 
 _MARKS = CELLS + 2 * MARGIN
 _ENTRY: Any = np.int8

@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from taxi_il.domain import Peer, Workload
+from taxi_il.core.domain import Peer, Workload
 from taxi_il.domains.cartpole import rules
 from taxi_il.domains.cartpole.rules import HALF_POLE, MAX_ANGLE, MAX_POSITION, SECONDS_PER_STEP
 from taxi_il.domains.compiled import MAX_STEP_LIMIT, CompiledDomain
-from taxi_il.drawing import INK, MUTED, Pen
 from taxi_il.sim.records import Record
+from taxi_il.utils.drawing import INK, MUTED, Pen
 
 _BOUNDS = np.array([2 * MAX_POSITION, np.inf, 2 * MAX_ANGLE, np.inf], np.float32)
 _PIXELS_PER_METRE, _TRACK_CELLS = 60, 33

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from taxi_il.domain import Deferred, Features, Peer, Scoring
+from taxi_il.core.domain import Deferred, Features, Peer, Scoring
 from taxi_il.domains.compiled import CompiledDomain
 from taxi_il.domains.hanabi import observation, rules
 from taxi_il.domains.hanabi.drawing import LEGEND, game_picture, game_text

@@ -7,8 +7,8 @@ from PIL import Image
 from taxi_il.domains.hanabi.rules import NOBODY
 from taxi_il.domains.hanabi.settings import COLOUR_LETTERS, GameSettings
 from taxi_il.domains.hanabi.tables import COLOUR_HINT, DISCARD, PLAY
-from taxi_il.drawing import ALARM, INK, MUTED, PAPER, Pen, Point
 from taxi_il.sim.records import Record
+from taxi_il.utils.drawing import ALARM, INK, MUTED, PAPER, Pen, Point
 
 LEGEND = (
     "Each picture is the game's end: the fireworks with their discards, then the hands, oldest card first. "

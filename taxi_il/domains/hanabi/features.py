@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.hanabi.beliefs import (
     Board,
     Hand,
@@ -29,7 +30,6 @@ from taxi_il.domains.hanabi.beliefs import (
 from taxi_il.domains.hanabi.hint_features import HINT_SIZE, append, describe_hints
 from taxi_il.domains.hanabi.settings import MAX_RANKS
 from taxi_il.domains.hanabi.tables import COLOUR_HINT, DISCARD, PLAY, RANK_HINT
-from taxi_il.preprocessors import Preprocessor
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules
 

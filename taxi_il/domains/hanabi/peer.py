@@ -2,9 +2,9 @@
 
 import random
 
-from taxi_il.domain import Workload
+from taxi_il.core.domain import Workload
 from taxi_il.domains.hanabi.settings import GameSettings
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 _STEPS_PER_CALL = 1000
 

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from taxi_il.domains.compiled import CompiledDomain
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 MAX_PLAYERS, MAX_COLOURS, MAX_RANKS, MAX_HAND, MAX_DECK = 5, 5, 5, 8, 50
 MAX_TOKENS = 100

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 from PIL import Image
 
-from taxi_il.domain import Deferred, Features, Peer, Recording
+from taxi_il.core.domain import Deferred, Features, Peer, Recording
 from taxi_il.domains.compiled import CompiledDomain
 from taxi_il.domains.overcooked import layouts, observation, rules
 from taxi_il.domains.overcooked.drawing import LEGEND, KitchenRecording, kitchen_picture, kitchen_text
@@ -19,8 +19,8 @@ from taxi_il.domains.overcooked.reach import Reach, reach_of
 from taxi_il.domains.overcooked.settings import KitchenSettings
 from taxi_il.domains.overcooked.states import first_state, snapshot_of, state_of
 from taxi_il.domains.overcooked.tables import tables, world_fields
-from taxi_il.errors import InputError, parse_toml, read_text, validating
 from taxi_il.sim.records import Record
+from taxi_il.utils.errors import InputError, parse_toml, read_text, validating
 
 MAX_PLANNED_COOKS = 2
 

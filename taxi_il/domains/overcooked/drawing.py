@@ -8,12 +8,12 @@ from typing import Any
 
 from PIL import Image
 
-from taxi_il.batch import Step
-from taxi_il.domain import Recording
+from taxi_il.core.batch import Step
+from taxi_il.core.domain import Recording
 from taxi_il.domains.overcooked.grid import COUNTER, DIRECTIONS, FLOOR, HATCH, MARKS, POT, Grid
 from taxi_il.domains.overcooked.items import IDLE, recipe_with
 from taxi_il.domains.overcooked.settings import KitchenSettings
-from taxi_il.drawing import INK, MUTED, PAPER, Pen, Point, painted
+from taxi_il.utils.drawing import INK, MUTED, PAPER, Pen, Point, painted
 
 LEGEND = (
     "Each picture is the episode's end. An arrow is a cook's move, thicker the more often it was made, "

@@ -3,7 +3,7 @@
 from typing import Any
 
 from taxi_il.envs.compiled_envs import ByAgent, SimultaneousEnv
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 
 class KitchenEnv(SimultaneousEnv):

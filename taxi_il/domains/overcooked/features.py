@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.overcooked.grid import MARKS
 from taxi_il.domains.overcooked.items import IDLE, NOTHING, SOUP, kind_of, parts_of
 from taxi_il.domains.overcooked.observation import OBSERVER_FACING, OTHERS_FACING, facing_at, item_at
 from taxi_il.domains.overcooked.rules import faced_cell, time_left
-from taxi_il.hardware import CPU
-from taxi_il.preprocessors import Preprocessor
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules
+from taxi_il.utils.hardware import CPU
 
 NOTE = "kitchen features restate a cook's own observation one-hot, with what it faces. They hold no distance or plan."
 _KINDS, _TERRAINS = SOUP + 1, len(MARKS)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 MAX_SIDE, MAX_PLAYERS = 32, 9
 MARKS = "PXOTDS "

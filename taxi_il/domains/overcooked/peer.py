@@ -3,9 +3,9 @@
 import random
 from typing import Any
 
-from taxi_il.domain import Workload
+from taxi_il.core.domain import Workload
 from taxi_il.domains.overcooked.settings import KitchenSettings
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 _OURS_ALONE = {"grid", "step_limit", "random_start_positions", "random_start_items", "action_noise", "start_state"}
 

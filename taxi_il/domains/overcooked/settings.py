@@ -8,9 +8,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter,
 from taxi_il.domains.compiled import MAX_STEP_LIMIT, CompiledDomain
 from taxi_il.domains.overcooked.grid import Grid, rows_of
 from taxi_il.domains.overcooked.items import MOST_OF_ONE_INGREDIENT, ingredients_in, recipe_with
-from taxi_il.errors import InputError, validating
 from taxi_il.training.config import Fraction
-from taxi_il.validation import plain
+from taxi_il.utils.errors import InputError, validating
+from taxi_il.utils.validation import plain
 
 USUAL_HORIZON, MAX_COOK_TIME = 400, 10_000
 OLD_DYNAMICS_SIZE = 3

@@ -12,8 +12,8 @@ import numpy as np
 from taxi_il.domains.overcooked.grid import DIRECTIONS, FLOOR, POT, Grid
 from taxi_il.domains.overcooked.items import IDLE, NAMES, NOTHING, SOUP, recipe_with, soup_parts, soup_with
 from taxi_il.domains.overcooked.settings import KitchenSettings, StartItem
-from taxi_il.errors import InputError, validating
-from taxi_il.validation import Checked
+from taxi_il.utils.errors import InputError, validating
+from taxi_il.utils.validation import Checked
 
 MOST_TICKS_OVER = 127
 """How far past its cook time a given soup's tick may be. The observation may have one byte for the difference."""

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from taxi_il.batch import ActionSpace
-from taxi_il.codec import Codec
+from taxi_il.core.batch import ActionSpace
+from taxi_il.core.codec import Codec
 from taxi_il.domains.taxi.sim.observe import ABSENT
 from taxi_il.domains.taxi.world.observations import observation_fields
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 
 class TaxiCodec(Codec):

@@ -12,8 +12,9 @@ from gymnasium import spaces
 from PIL import Image
 from torch import Tensor
 
-from taxi_il.batch import BatchEnv, Step
-from taxi_il.domain import ENV_TASK_NAME, SIMULATOR, Deferred, Domain, Peer, Recording, Scoring, Workload
+from taxi_il.core.batch import BatchEnv, Step
+from taxi_il.core.domain import ENV_TASK_NAME, SIMULATOR, Deferred, Domain, Peer, Recording, Scoring, Workload
+from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.domains.taxi.codec import TaxiCodec
 from taxi_il.domains.taxi.drawing import Scene, draw_picture, draw_text
@@ -42,13 +43,12 @@ from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.rules_in_force import rules_in_force
 from taxi_il.domains.taxi.world.starts import Start, load_starts
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS, Task, load_task, with_step_limit
-from taxi_il.envs.host_batch import HostBatch, env_seeds
-from taxi_il.envs.worker_batch import training_envs
+from taxi_il.envs.external.host_batch import HostBatch, env_seeds
+from taxi_il.envs.external.worker_batch import training_envs
 from taxi_il.envs.workloads import random_play
-from taxi_il.errors import InputError, not_among
-from taxi_il.hardware import CPU
-from taxi_il.preprocessors import Preprocessor
 from taxi_il.sim.kernels import kernel_device
+from taxi_il.utils.errors import InputError, not_among
+from taxi_il.utils.hardware import CPU
 
 
 class TaxiDomain(SimulatedDomain):

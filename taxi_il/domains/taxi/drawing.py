@@ -12,7 +12,7 @@ from PIL import Image
 from taxi_il.domains.taxi.world.grid import Grid
 from taxi_il.domains.taxi.world.observations import observation_fields
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.drawing import ALARM, INK, MUTED, PAPER, Pen, Point, font, painted, rendered
+from taxi_il.utils.drawing import ALARM, INK, MUTED, PAPER, Pen, Point, font, painted, rendered
 
 Place = tuple[int, int]
 

@@ -10,7 +10,7 @@ from taxi_il.domains.taxi.sim.records import NOBODY
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS
 from taxi_il.evaluation.episodes import batches, evaluate
-from taxi_il.hardware import CPU
+from taxi_il.utils.hardware import CPU
 from tests.support.labels import legal_labels_along_random_play
 from tests.support.reference import domain_with, random_options, reference_domain
 

@@ -12,15 +12,15 @@ from PIL import Image
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.agent import Agent
-from agents.model import Architecture
+from agents.networks.actor_critic import Architecture
 from scripts import benchmark, evaluate, watch
 from taxi_il import CompiledDomain, eval_agent
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.registry import described_domain, domain_of, load_domain
 from taxi_il.domains.trial import try_out
-from taxi_il.errors import Interrupted
-from taxi_il.hardware import CPU, cpu_threads
-from taxi_il.policy import RandomPolicy
 from taxi_il.sim.threads import WORLDS_PER_THREAD
+from taxi_il.utils.errors import Interrupted
+from taxi_il.utils.hardware import CPU, cpu_threads
 from tests.support.kernel_tour import contract_domains
 from tests.support.runs import after_iteration, assert_same_run, press_ctrl_c
 

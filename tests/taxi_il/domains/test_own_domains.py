@@ -14,8 +14,8 @@ from scripts import bc, evaluate, record
 from taxi_il import InputError, eval_agent, make_batch, make_env, register_domain
 from taxi_il.domains import registry
 from taxi_il.evaluation import episodes
-from taxi_il.hardware import CPU
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.hardware import CPU
 from tests.support.kernel_tour import EXAMPLE
 from tests.support.toy_domains import Relay
 

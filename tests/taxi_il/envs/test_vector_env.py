@@ -10,7 +10,8 @@ from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from gymnasium.wrappers import vector as wrappers
 
-from taxi_il import InputError, hardware, make_batch, make_env, make_vector_env
+from taxi_il import InputError, make_batch, make_env, make_vector_env
+from taxi_il.utils import hardware
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 PICKUP3 = "taxi_il/pickup3-v0"

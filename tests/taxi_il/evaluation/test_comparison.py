@@ -6,11 +6,11 @@ import pytest
 import torch
 from scipy import stats
 
-from agents.lineup import line_up
+from agents.evaluation.lineup import line_up
+from taxi_il.core.policy import FunctionPolicy, Policy
 from taxi_il.evaluation.comparison import Entrant
 from taxi_il.evaluation.config import PlayConfig
 from taxi_il.evaluation.episodes import batches
-from taxi_il.policy import FunctionPolicy, Policy
 from taxi_il.reports.table import comparison_text
 from taxi_il.training.seeds import Purpose, seed_for
 from tests.support.watched import EASY, SLOW_FOR_BFS, write_starts, write_task

@@ -74,12 +74,12 @@ def test_eval_agent_plays_to_an_end_that_the_environment_does_not_declare():
 
 
 def test_a_cut_of_ours_is_reported(monkeypatch):
-    monkeypatch.setattr("taxi_il.envs.host_batch.STEP_LIMIT", 1500)
+    monkeypatch.setattr("taxi_il.envs.external.host_batch.STEP_LIMIT", 1500)
     with pytest.warns(UserWarning, match="2 of 2 episodes were cut after 1,000 steps"):
         assert eval_agent(Endless(), lambda obs: 0, 2) == [1000, 1000]
     with warnings.catch_warnings(action="error"):
         assert eval_agent(gymnasium.wrappers.TimeLimit(Endless(), 5), lambda obs: 0, 1, step_limit=5) == [5]
-    monkeypatch.setattr("taxi_il.envs.host_batch.STEP_LIMIT", 7)
+    monkeypatch.setattr("taxi_il.envs.external.host_batch.STEP_LIMIT", 7)
     notes = compare(["random"], make_env=Endless, episodes=1).as_json()["notes"]
     assert notes == ["For random, the episode was cut after 7 steps, before the environment's own end."]
 

@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from experts import BfsAgent
-from taxi_il.domains.outside.domain import OutsideDomain
+from taxi_il.core.policy import RandomPolicy
+from taxi_il.domains.external.domain import ExternalDomain
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.world.tasks import load_task
 from taxi_il.evaluation.episodes import batches, evaluate
-from taxi_il.policy import RandomPolicy
 from tests.support.watched import COUNTDOWN
 
 
 @pytest.mark.parametrize("batch_size", [1, 7, 64])
 def test_a_fixed_set_of_episodes_runs_to_its_end_whatever_the_batch_size(batch_size):
-    domain = OutsideDomain.from_id(COUNTDOWN)
+    domain = ExternalDomain.from_id(COUNTDOWN)
     lengths = np.concatenate([batch.reset().flatten().numpy().copy() for batch in batches(domain, 20, seed=0)])
     assert set(lengths) == {1, 100}
     domain.evaluation_batch_size = batch_size

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig
-from taxi_il.errors import InputError
 from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.curve_points import CurveOptions
 from taxi_il.reports.curves import curves_figure
+from taxi_il.utils.errors import InputError
 
 
 def logged(folder, config, mean_steps):

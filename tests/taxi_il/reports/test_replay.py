@@ -1,15 +1,15 @@
 import pytest
 from PIL import Image
 
-from agents.lineup import line_up
+from agents.evaluation.lineup import line_up
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.evaluation.comparison import Entrant
 from taxi_il.evaluation.config import PlayConfig
-from taxi_il.hardware import CPU
-from taxi_il.policy import RandomPolicy
 from taxi_il.reports.gif import write_gif
 from taxi_il.reports.replay import Replay
+from taxi_il.utils.hardware import CPU
 from tests.support.watched import CORRIDOR
 
 

@@ -15,10 +15,10 @@ from packaging.requirements import Requirement
 from torch.autograd.graph import get_gradient_edge
 
 from taxi_il import make_batch
-from taxi_il.errors import InputError
 from taxi_il.sim import kernels
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
+from taxi_il.utils.errors import InputError
 from tests.support.fake_gpus import two_gpus
 from tests.support.kernel_tour import contract_domains, has_device_expert, tour, tour_of_a_view
 from tests.support.learners import learner_for, weight_change

@@ -7,8 +7,8 @@ import torch
 from safetensors.torch import save_file
 
 from agents import load_agent
-from taxi_il.errors import InputError
 from taxi_il.training.checkpoints import load_checkpoint, save_checkpoint, save_model
+from taxi_il.utils.errors import InputError
 
 
 @pytest.fixture

@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from agents import FinetuneConfig, train
-from taxi_il.errors import InputError
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.locations import LAST
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import InputError
 from tests.support.runs import assert_same_run, same_tensors, write_task
 
 ROOT = Path(__file__).parents[3]

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from agents import FinetuneConfig, PpoConfig, load_agent, train
-from agents.experiment import _LIMITS, plan_experiments
-from taxi_il.errors import InputError
+from agents.experiment.planning import _LIMITS, plan_experiments
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import InputError
 from tests.support.toy_envs import finetune, ppo
 
 

@@ -14,9 +14,9 @@ import pytest
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from scripts import record
 from taxi_il.demonstrations import Demonstrations
-from taxi_il.errors import Interrupted
 from taxi_il.training.locations import PARAMS
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import Interrupted
 from tests.support.runs import after_iteration, press_ctrl_c, tiny, weights, write_task
 from tests.support.toy_envs import Masked
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from taxi_il.domains.overcooked.settings import TIME_KEYS, VALUE_KEYS, KitchenSettings
-from taxi_il.errors import InputError, read_text, unknown, validating
+from taxi_il.utils.errors import InputError, read_text, unknown, validating
 
 SUFFIX = ".layout"
 MAX_FILE_LETTERS = 200_000

@@ -9,7 +9,7 @@ from taxi_il.domains.taxi.envs.domain_map import DomainMap
 from taxi_il.domains.taxi.envs.state_records import taxi_limits
 from taxi_il.domains.taxi.world.enums import ObservationType
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 _POSITIONAL = (
     *("num_taxis", "num_passengers", "domain_map", "pickup_only", "pickup_order", "dropoff_order"),

@@ -8,8 +8,8 @@ import numpy as np
 
 from taxi_il.domains.taxi.world.enums import FuelType
 from taxi_il.domains.taxi.world.grid import MOVES, Grid
-from taxi_il.errors import InputError
-from taxi_il.validation import plain
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.validation import plain
 
 
 class Location(NamedTuple):

@@ -8,7 +8,7 @@ import gymnasium
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils.wrappers import BaseParallelWrapper, BaseWrapper
 
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 
 class _GymWrapper(gymnasium.Wrapper):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from taxi_il.domains.taxi.envs.single_world import SingleWorld
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 
 class Transition(NamedTuple):

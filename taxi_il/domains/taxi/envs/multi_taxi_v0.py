@@ -13,7 +13,7 @@ from taxi_il.domains.taxi.envs.lookahead import Transition
 from taxi_il.domains.taxi.envs.single_world import ByAgent
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.envs.taxi_env import TaxiEnv
-from taxi_il.drawing import RENDER_MODES
+from taxi_il.utils.drawing import RENDER_MODES
 
 __all__ = ["env", "parallel_env", "raw_env"]
 

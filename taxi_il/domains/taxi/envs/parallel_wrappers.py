@@ -9,8 +9,8 @@ from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from taxi_il.domains.taxi.envs.lookahead import Transition
 from taxi_il.domains.taxi.envs.state import State
-from taxi_il.envs.host_batch import is_parallel
-from taxi_il.errors import InputError
+from taxi_il.envs.external.host_batch import is_parallel
+from taxi_il.utils.errors import InputError
 
 
 class AssertOutOfBoundsParallelWrapper(BaseParallelWrapper):

@@ -14,8 +14,8 @@ from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.options import KEYWORDS, Options, TaxiOptions
 from taxi_il.domains.taxi.world.starts import Start
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.envs.host_batch import OUTCOME_KEY
-from taxi_il.errors import InputError
+from taxi_il.envs.external.host_batch import OUTCOME_KEY
+from taxi_il.utils.errors import InputError
 
 _RESET_OPTIONS = [name for name in KEYWORDS if name.startswith("distinct_") or name.endswith("_on_reset")]
 _OUTCOMES = {"OBJECTIVE": Outcome.SOLVED, "COLLISION": Outcome.COLLISION, "STUCK_WITHOUT_FUEL": Outcome.OUT_OF_FUEL}

@@ -9,8 +9,8 @@ from taxi_il.domains.taxi.envs.arguments import by_name
 from taxi_il.domains.taxi.envs.lookahead import Transition
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.envs.taxi_env import FIRST_AGENT, TaxiEnv
-from taxi_il.drawing import RENDER_MODES
-from taxi_il.errors import InputError
+from taxi_il.utils.drawing import RENDER_MODES
+from taxi_il.utils.errors import InputError
 
 __all__ = ["gym_env"]
 

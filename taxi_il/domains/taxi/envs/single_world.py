@@ -22,10 +22,10 @@ from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.starts import Start
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.envs.one_world import OneWorld
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 ByAgent = dict[str, Any]
 

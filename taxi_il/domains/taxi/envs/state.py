@@ -10,7 +10,7 @@ from typing import Any
 from taxi_il.domains.taxi.sim.records import NOBODY
 from taxi_il.domains.taxi.world.enums import Action, FuelType
 from taxi_il.domains.taxi.world.grid import MOVES
-from taxi_il.validation import plain
+from taxi_il.utils.validation import plain
 
 Place = tuple[int, int]
 NO_DESTINATION = (-1, -1)

@@ -11,7 +11,7 @@ from taxi_il.domains.taxi.envs.state import NO_DESTINATION, Passenger, State, Ta
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.world.enums import FuelType
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 
 def taxi_limits(options: Options, taxi: int) -> dict[str, Any]:

@@ -17,10 +17,10 @@ from taxi_il.domains.taxi.features.view import views_of
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import as_observed
-from taxi_il.drawing import RENDER_MODES
 from taxi_il.envs.one_world import OneWorld
-from taxi_il.errors import InputError
-from taxi_il.hardware import CPU
+from taxi_il.utils.drawing import RENDER_MODES
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
 
 
 def task_env(domain: Any, render_mode: str | None) -> gymnasium.Env | ParallelEnv:

@@ -9,7 +9,7 @@ from taxi_il.domains.taxi.envs.lookahead import Lookahead
 from taxi_il.domains.taxi.envs.single_world import SingleWorld, ViewWorld
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.errors import InputError, unknown
+from taxi_il.utils.errors import InputError, unknown
 
 FIRST_AGENT = "taxi_0"
 

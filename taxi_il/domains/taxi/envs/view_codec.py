@@ -15,7 +15,7 @@ from taxi_il.domains.taxi.features.view import sizes_in_view, views_of
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.hardware import CPU
+from taxi_il.utils.hardware import CPU
 
 
 class ViewCodec(TaxiCodec):

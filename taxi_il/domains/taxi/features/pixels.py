@@ -7,7 +7,7 @@ from torch import Tensor
 
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.images.codecs import images_in
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 
 class Pixels:

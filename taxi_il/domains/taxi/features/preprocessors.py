@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from taxi_il.domain import Features
+from taxi_il.core.domain import Features
+from taxi_il.core.preprocessors import OneHot, Preprocessor
 from taxi_il.domains.taxi.features.fleet import WRITE_FLEET, fleet_layout, fleet_shape
 from taxi_il.domains.taxi.features.grid import WRITE_GRID, grid_shape
 from taxi_il.domains.taxi.features.pixels import Pixels
@@ -16,9 +17,8 @@ from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import observation_fields
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.errors import InputError
-from taxi_il.preprocessors import OneHot, Preprocessor
 from taxi_il.sim.kernels import Kernel
+from taxi_il.utils.errors import InputError
 
 
 class KernelPreprocessor:
@@ -98,7 +98,7 @@ def _flat(domain: Any, device: torch.device) -> Preprocessor:
 
 FEATURES = {
     "symbolic": Features(_symbolic, "agents.taxi.symbolic:build"),
-    "grid": Features(_grid, "agents.networks:cnn_pair"),
+    "grid": Features(_grid, "agents.networks.plain:cnn_pair"),
     "routes": Features(
         _routes,
         "agents.taxi.routes:build",
@@ -113,7 +113,7 @@ FEATURES = {
         shield="agents.taxi.shield:Shield",
         instead_for_own_network="routes",
     ),
-    "pixels": Features(Pixels, "agents.pixels:actor_and_critic"),
+    "pixels": Features(Pixels, "agents.networks.pixels:actor_and_critic"),
     "fuel": Features(
         _routes,
         "agents.taxi.fuel:build",

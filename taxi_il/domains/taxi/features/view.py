@@ -13,9 +13,9 @@ from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import observation_fields
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.errors import InputError
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Rules, World
+from taxi_il.utils.errors import InputError
 
 
 def sizes_in_view(options: Options, taxi: int) -> list[int]:

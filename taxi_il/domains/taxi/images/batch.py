@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from taxi_il.batch import Step
+from taxi_il.core.batch import Step
 from taxi_il.domains.taxi.features.view import WRITE_VIEWS
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.sim.simulator import Simulator
-from taxi_il.hardware import check_memory
+from taxi_il.utils.hardware import check_memory
 
 
 class ObservedBatch:

@@ -12,9 +12,9 @@ from taxi_il.domains.taxi.images.look import empty_map, palette
 from taxi_il.domains.taxi.images.painting import PAINT_CONTENTS, PAINT_MAP_LINE, Canvas
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import image_shape
-from taxi_il.errors import InputError
-from taxi_il.hardware import check_memory
 from taxi_il.sim.records import Records
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import check_memory
 
 
 class Camera:

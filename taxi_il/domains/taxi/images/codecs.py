@@ -19,8 +19,8 @@ from taxi_il.domains.taxi.envs.view_codec import ViewCodec
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.world.observations import as_observed, image_shape
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.envs.host_batch import is_parallel
-from taxi_il.errors import InputError
+from taxi_il.envs.external.host_batch import is_parallel
+from taxi_il.utils.errors import InputError
 
 _WIDTH_TOLERANCE = 3
 """multi-taxi's cropped images miss the width of their own space by a pixel or two, depending on the taxi's place."""

@@ -15,9 +15,9 @@ from taxi_il.domains.taxi.world.grid import MOVES, UNREACHABLE
 from taxi_il.domains.taxi.world.observations import can_die, observation_fields
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
-from taxi_il.errors import InputError
 from taxi_il.sim.kernels import Kernel
 from taxi_il.sim.records import Array, Record, Records, Rules
+from taxi_il.utils.errors import InputError
 
 
 class Atlas(NamedTuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from taxi_il.domains.taxi.world import maps
-from taxi_il.errors import InputError, unknown
+from taxi_il.utils.errors import InputError, unknown
 
 if TYPE_CHECKING:
     import networkx as nx

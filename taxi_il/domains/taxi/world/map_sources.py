@@ -6,7 +6,7 @@ from typing import Any
 from taxi_il.domains.taxi.world import maps
 from taxi_il.domains.taxi.world.grid import Grid
 from taxi_il.domains.taxi.world.moving_ai import is_moving_ai, parse_moving_ai
-from taxi_il.errors import InputError, read_text, validating
+from taxi_il.utils.errors import InputError, read_text, validating
 
 
 def read_map(value: Any, folder: Path = Path()) -> Grid:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from taxi_il.domains.taxi.world.grid import MAX_CELLS, Grid, check_size
-from taxi_il.errors import InputError
+from taxi_il.utils.errors import InputError
 
 _PASSABLE, _BLOCKED = ".GS", "@OTW"
 _HEADER_KEYS = ("TYPE", "HEIGHT", "WIDTH")

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictInt, 
 from taxi_il.domains.taxi.world.events import Event, default_rewards
 from taxi_il.domains.taxi.world.grid import MOVES, Grid
 from taxi_il.domains.taxi.world.map_sources import read_map
-from taxi_il.errors import InputError, unknown, validating
-from taxi_il.validation import Checked, plain
+from taxi_il.utils.errors import InputError, unknown, validating
+from taxi_il.utils.validation import Checked, plain
 
 MAX_TAXIS = 32
 MAX_PASSENGERS = 128

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from taxi_il.domains.taxi.world.grid import MAX_CELLS, Grid
-from taxi_il.errors import validating
-from taxi_il.validation import Checked
+from taxi_il.utils.errors import validating
+from taxi_il.utils.validation import Checked
 
 Side = Annotated[int, Field(ge=2, le=100, strict=True)]
 Seed = Annotated[int, Field(ge=0, strict=True)]

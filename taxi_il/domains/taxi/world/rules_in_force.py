@@ -1,6 +1,6 @@
 """The options of a task that change how it should be played, as against its sizes and its starts."""
 
-from taxi_il.domain import rule_text
+from taxi_il.core.domain import rule_text
 from taxi_il.domains.taxi.world.options import Options
 
 _OF_THE_WORLD = ("pickup_order", "dropoff_order")

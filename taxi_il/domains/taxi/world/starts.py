@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, StrictInt
 
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.errors import InputError, read_text, validating
-from taxi_il.validation import Checked
+from taxi_il.utils.errors import InputError, read_text, validating
+from taxi_il.utils.validation import Checked
 
 # A file that was written from an array of floats has 3.0 for 3.
 _Index = Annotated[StrictInt, BeforeValidator(lambda x: int(x) if isinstance(x, float) and x.is_integer() else x)]

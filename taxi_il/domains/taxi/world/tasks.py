@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from taxi_il.domain import TASK_FORMAT_VERSION
+from taxi_il.core.domain import TASK_FORMAT_VERSION
 from taxi_il.domains.taxi.world.map_sources import read_map
 from taxi_il.domains.taxi.world.moving_ai import is_moving_ai
 from taxi_il.domains.taxi.world.options import MAX_AMOUNT, Options
 from taxi_il.domains.taxi.world.random_maps import RandomMaps
-from taxi_il.errors import InputError, check_format_version, parse_toml, read_text, unknown, validating
+from taxi_il.utils.errors import InputError, check_format_version, parse_toml, read_text, unknown, validating
 
 _PICKUP3 = {"num_passengers": 3, "pickup_only": True}
 _SIDEWAYS = {

@@ -8,8 +8,8 @@ import torch
 from pettingzoo.test import api_test
 
 from taxi_il import InputError, hanabi_v0, make_batch
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.hanabi.domain import Hanabi
-from taxi_il.policy import RandomPolicy
 from tests.support.hanabi import (
     B1,
     B5,

@@ -9,8 +9,8 @@ import torch
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.agent import Agent
-from agents.experiment import plan_experiments
-from agents.model import Architecture
+from agents.experiment.planning import plan_experiments
+from agents.networks.actor_critic import Architecture
 from agents.training import build_learner
 from taxi_il import InputError, eval_agent, hanabi_v0, map_preprocess
 from taxi_il.domains.hanabi.domain import Hanabi

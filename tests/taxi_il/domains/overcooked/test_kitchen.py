@@ -8,10 +8,10 @@ import torch
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from taxi_il import InputError, overcooked_v0
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.overcooked.observation import as_the_other_sees
 from taxi_il.domains.registry import load_domain
-from taxi_il.hardware import CPU
-from taxi_il.policy import RandomPolicy
+from taxi_il.utils.hardware import CPU
 
 NINE = {"grid": ["XXPXX", "O123D", "X456X", "X789X", "XXSXX"]}
 ALONE = {"grid": ["XPX", "O1D", "XSX"]}

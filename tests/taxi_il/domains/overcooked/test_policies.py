@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from agents import ImitationConfig, PpoConfig, load_agent, train
-from agents.experiment import plan_experiments
+from agents.experiment.planning import plan_experiments
 from agents.training import build_learner
 from scripts import evaluate as command
 from taxi_il import InputError, eval_agent, overcooked_v0
+from taxi_il.core.policy import FunctionPolicy
 from taxi_il.domains.registry import load_domain
 from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import evaluate
-from taxi_il.hardware import CPU
-from taxi_il.policy import FunctionPolicy
 from taxi_il.training.cluster import Cluster
+from taxi_il.utils.hardware import CPU
 
 LEAST = {
     "cramped_room": 260,

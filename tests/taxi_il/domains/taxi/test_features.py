@@ -7,7 +7,7 @@ from taxi_il import InputError, map_preprocess, multi_taxi_v0, single_taxi_v0
 from taxi_il.domains.registry import domain_of
 from taxi_il.domains.taxi.features import grid, routes, symbolic
 from taxi_il.domains.taxi.features.potential import bonus_left
-from taxi_il.hardware import CPU
+from taxi_il.utils.hardware import CPU
 
 WALLED = ["+-----+", "| | :F|", "| : : |", "+-----+"]
 SOUTH, NORTH, EAST, WEST, PICKUP, DROPOFF = range(6)

@@ -11,12 +11,12 @@ from gymnasium.utils.env_checker import check_env
 from agents import BCAgent, load_agent
 from experts import BfsAgent
 from taxi_il import InputError, eval_agent, make_batch, map_preprocess, multi_taxi_v0, save_model, single_taxi_v0
+from taxi_il.core.policy import FunctionPolicy
 from taxi_il.domains.registry import load_domain
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.evaluation.episodes import evaluate
-from taxi_il.hardware import CPU
-from taxi_il.policy import FunctionPolicy
+from taxi_il.utils.hardware import CPU
 
 PICKUP3 = {"num_passengers": 3, "pickup_only": True, "step_limit": 50}
 STREETS = ["+---------+", "| : : : : |", "| : | : : |", "| : : : : |", "| : : : : |", "+---------+"]

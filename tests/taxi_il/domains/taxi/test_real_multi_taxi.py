@@ -12,7 +12,7 @@ from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.envs.real_multi_taxi import RealTaxiEnv, options_of_real
 from taxi_il.domains.taxi.world.tasks import Task, load_task
 from taxi_il.evaluation.episodes import evaluate
-from taxi_il.hardware import CPU
+from taxi_il.utils.hardware import CPU
 from tests.support.reference import REFERENCE_TASKS, random_options, reference_domain
 
 PICKUP2 = {"num_passengers": 2, "pickup_only": True}

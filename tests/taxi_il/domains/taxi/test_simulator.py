@@ -7,8 +7,8 @@ from taxi_il import InputError, make_batch
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.observations import observation_fields
 from taxi_il.domains.taxi.world.starts import Start
-from taxi_il.hardware import CPU
 from taxi_il.sim.simulator import SPECIALISE_FROM
+from taxi_il.utils.hardware import CPU
 from tests.support.reference import domain_with, random_options
 
 NORTH, EAST, PICKUP = 1, 2, 4

@@ -9,9 +9,9 @@ from gymnasium.utils.env_checker import data_equivalence
 from agents import compare, load_agent
 from experts import BfsAgent, OptimalAgent
 from taxi_il import InputError, eval_agent, make_batch, make_env, map_preprocess, single_taxi_v0
+from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.registry import load_domain
-from taxi_il.hardware import CPU
-from taxi_il.policy import RandomPolicy
+from taxi_il.utils.hardware import CPU
 
 UNSEEN = [7, 12, 0]
 """A passenger outside the view, on the default map of 7 rows and 12 columns."""

@@ -1,0 +1,1 @@
+"""Behaviour cloning, DAgger and PPO, and what they share."""

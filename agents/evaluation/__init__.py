@@ -1,0 +1,1 @@
+"""From names of policies to their comparison, their curves' baselines and their speed."""

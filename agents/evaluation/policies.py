@@ -1,0 +1,100 @@
+"""From a run's name, a policy or a function to the rows of a comparison."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from agents.agent import Agent
+from agents.loading import restore_agent
+from taxi_il.core.domain import Domain
+from taxi_il.core.policy import FunctionPolicy, Policy
+from taxi_il.domains.registry import load_domain, named_tasks
+from taxi_il.evaluation.comparison import Entrant
+from taxi_il.evaluation.stored_runs import alike_runs, joined_name
+from taxi_il.training.clones import find_clone
+from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
+from taxi_il.utils.errors import InputError
+
+_PIPELINE_ORDER = ("bc", "dagger", "ppo_finetune")
+
+
+def runs_in(name: str) -> list[Path]:
+    """A folder made by `--seeds` stands for all its runs, after any run that the folder is itself."""
+    folder, seeds = Path(name), seed_runs(Path(name))
+    return [folder, *seeds] if (folder / BEST).exists() or not seeds else seeds
+
+
+def trained_entrants(label: str, name: str, domain: Domain, device: torch.device, notes: list[str]) -> list[Entrant]:
+    """Only seeds that are alike share a group, and so get a row for their mean."""
+    folder, seeds = Path(name), seed_runs(Path(name))
+    entrants = []
+
+    def enter(run: Path, shown: str, group: str) -> None:
+        agent = restore_agent(run, domain, device)
+        _check_weights(agent, shown)
+        entrants.append(Entrant(shown, agent, agent.architecture.features, find_policy(run).parent, group))
+
+    if folder in runs_in(name):
+        enter(folder, label, label)
+        alike_runs([folder], notes)  # for its note on an unfinished run
+        if seeds:
+            notes.append(f"{name} holds a run of its own, which is not averaged with the seeds beside it.")
+    groups = alike_runs(seeds, notes)
+    is_one_experiment = len(groups) == 1 and not entrants
+    for runs in groups:
+        shown = [Path(label, run.name) for run in runs]
+        for run, own in zip(runs, shown, strict=True):
+            enter(run, str(own), label if is_one_experiment else joined_name(shown))
+    return entrants
+
+
+def given_entrant(label: str, policy: Callable[[Any], Any], domain: Domain) -> Entrant:
+    """For a policy or a function that is handed over from Python."""
+    made_for = getattr(policy, "domain", None) if isinstance(policy, Policy) else None
+    # Rows of the right length can still mean something else.
+    if made_for and (aspect := made_for.first_difference(domain, "flat")):
+        raise InputError(
+            f"{label} is set up for {made_for.name}, but {domain.name} differs in its {aspect}; "
+            "make it for this task, or name its run's folder"
+        )
+    features = None
+    if isinstance(policy, Agent):
+        _check_weights(policy, label)
+        features = policy.architecture.features
+    if isinstance(policy, Policy) and policy.codec.is_like(domain.codec):
+        return Entrant(label, policy, features)
+    return Entrant(label, FunctionPolicy(domain.codec, policy), features)
+
+
+def with_clones(entrants: list[Entrant]) -> list[Entrant]:
+    """Each fine-tuned run learns which of the others it started from."""
+    runs = {entrant.name: entrant.run for entrant in entrants if entrant.run}
+    return [replace(entrant, clone=find_clone(entrant.run, runs)) if entrant.run else entrant for entrant in entrants]
+
+
+def runs_of(domain: Domain, device: torch.device, notes: list[str]) -> list[str]:
+    """The domain's own runs, in the order they are made; failing those, its pretrained policy."""
+
+    def order(run: Path) -> tuple[int, str]:
+        return (*_PIPELINE_ORDER, run.name).index(run.name), run.name
+
+    names = []
+    for run in sorted(runs_folder(domain.name).glob("*"), key=order):
+        if (run / BEST).exists() or seed_runs(run):
+            try:
+                trained_entrants(str(run), str(run), domain, device, [])
+                names.append(str(run))
+            except InputError as error:
+                notes.append(f"Left out {error}.")
+    is_named = domain.name in pretrained_runs().keys() & named_tasks().keys()
+    is_shipped = is_named and domain.description() == load_domain(domain.name).description()
+    return names or ([f"pretrained/{domain.name}"] if is_shipped else [])
+
+
+def _check_weights(agent: Agent, label: str) -> None:
+    """The argmax of NaNs is an action like any other, so such a network would get a plausible score."""
+    if not all(tensor.isfinite().all() for tensor in agent.model.state_dict().values()):
+        raise InputError(f"{label}: a weight is NaN or infinite")

@@ -1,0 +1,68 @@
+"""Plays a stored run's validation starts again, for its learning curve."""
+
+import json
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from agents.evaluation.lineup import is_affordable
+from agents.loading import load_agent
+from experts.expert import NoOptimum
+from taxi_il.core.domain import SIMULATOR
+from taxi_il.domains.reference import DomainRef
+from taxi_il.domains.registry import defined_domain
+from taxi_il.evaluation.episodes import Episodes, evaluate
+from taxi_il.evaluation.stored_runs import StoredRun
+from taxi_il.training.clones import checksum_of_clone, checksum_of_policy
+from taxi_il.training.seeds import Purpose, seed_for
+from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import CPU
+
+
+def validation_baselines(params: Mapping[str, Any]) -> dict[str, Episodes]:
+    """How the experts, and then the optimum if there is one, play the validation starts of a run with these params.
+
+    Empty where the params do not say which starts those were.
+    """
+    if not (params.get("task_definition") and params.keys() >= {"seed", "eval_episodes"}):
+        return {}
+    definition = json.dumps(params["task_definition"])
+    return _baselines(params.get("task", "task"), definition, params["seed"], params["eval_episodes"])
+
+
+def is_clone_unchanged(run: StoredRun) -> bool | None:
+    """Whether a fine-tuned run's `init` still holds the policy that it started from. None if that cannot be told."""
+    with suppress(InputError):
+        if (recorded := checksum_of_clone(run.folder)) is not None:
+            return recorded == checksum_of_policy(run.params["init"])
+        return _clone_plays_as_it_did(run)
+    return None
+
+
+def _clone_plays_as_it_did(run: StoredRun) -> bool | None:
+    """For a run without a checksum. Its first row is its clone's score, on starts that can be played again."""
+    params, first = run.params, run.rows[0]
+    if first["steps"] or "eval_return" not in first or not params.keys() >= {"seed", "eval_episodes"}:
+        return None
+    reference = DomainRef(params.get("task"), params.get("task_definition"), params.get("env_id"))
+    domain = reference.resolve().configured(params.get("backend", SIMULATOR))
+    starts, title = seed_for(Purpose.VALIDATION, params["seed"]), f"Evaluating {params['init']} for the curves"
+    returns = evaluate(load_agent(params["init"], domain), domain, params["eval_episodes"], starts, CPU, title).returns
+    # Rounding differs between processors, and may decide a few near ties the other way.
+    tolerance = 1e-6 + 0.1 * returns.std() / math.sqrt(len(returns))
+    return bool(abs(returns.mean() - first["eval_return"]) <= tolerance)
+
+
+@lru_cache(maxsize=32)
+def _baselines(task: str, definition: str, seed: int, num_episodes: int) -> dict[str, Episodes]:
+    domain, played = defined_domain(task, json.loads(definition)), {}
+    for name in domain.compared_experts():
+        with suppress(NoOptimum):
+            expert = domain.expert(name, CPU)
+            if is_affordable(expert):
+                starts, title = seed_for(Purpose.VALIDATION, seed), f"Evaluating {name} for the curves"
+                played[name] = evaluate(expert, domain, num_episodes, starts, CPU, title)
+    return {name: replace(episodes, steps=episodes.charged_steps(domain)) for name, episodes in played.items()}

@@ -1,0 +1,1 @@
+"""The interfaces between domains, policies and everything else."""
