@@ -9,13 +9,14 @@ from torch import Tensor, nn
 
 from agents.networks.actor_critic import ActorCritic, Architecture
 from agents.networks.shield import Shield
+from agents.registry import network_for
 from buffers.memories import History
 from taxi_il.core.domain import ENV_TASK_NAME, Domain
 from taxi_il.core.policy import PlayState, Policy, current_state
 from taxi_il.core.preprocessors import worlds_at_once
 from taxi_il.core.sampling import EpisodeStreams
+from taxi_il.core.transfer import changed_keys
 from taxi_il.utils.errors import InputError
-from taxi_il.utils.lazy import resolved
 
 
 class Agent(Policy):
@@ -29,11 +30,13 @@ class Agent(Policy):
     ) -> None:
         self.domain, self.codec, self.architecture, self.device = domain, domain.codec, architecture, device
         self.trained_on, self.has_memory = domain, architecture.memory > 0
-        self.preprocess = domain.preprocessor(architecture.features, device)
+        self.preprocess = domain.features[architecture.features].preprocessor(domain, device)
+        build, make_shield = network_for(domain, architecture.features)
         # Never in training mode: dropout or batch statistics would part PPO's stored log-probabilities from new ones.
-        self.model = ActorCritic(architecture, domain, self.preprocess, network).to(device).eval()
-        make_shield = resolved(domain.features_named(architecture.features).shield)
+        self.model = ActorCritic(architecture, domain, self.preprocess, build, network).to(device).eval()
         self.shield: Shield | None = make_shield(domain, self.preprocess, device) if make_shield else None
+        self.labels_in_a_step = 1 if self.shield or domain.traits.takes_turns else len(domain.codec.agents)
+        """Of one world, as `batch_size` and `buffer_capacity` count them."""
         self._state = PlayState(False, EpisodeStreams(0))
         if network is not None:
             self._check_outputs()
@@ -99,9 +102,12 @@ class Agent(Policy):
         return twin
 
     def caveats(self, played_on: Domain) -> list[str]:
-        if new_rules := self.trained_on.unfamiliar_rules(played_on):
+        if new_rules := self.trained_on.transfer.unfamiliar_rules(played_on):
             return [f"was trained without {' or '.join(new_rules)}, so it may fail on {played_on.name}"]
-        edits = _edits_since(self.trained_on, played_on)
+        is_same_file = self.trained_on.name == played_on.name != ENV_TASK_NAME and played_on.traits.is_simulated
+        edits = (
+            [key for key in changed_keys(self.trained_on, played_on) if key != "action_noise"] if is_same_file else []
+        )
         return [f"was trained on a {played_on.name} that differs in {', '.join(edits)}"] if edits else []
 
     def __call__(self, obs: Any, info: Mapping[str, Any] | None = None) -> Any:
@@ -167,11 +173,3 @@ class Agent(Policy):
             ) from None
         if outputs.shape != (2, size):
             raise InputError(f"the network's actor gives {list(outputs.shape[1:])} outputs a sample, not [{size}]")
-
-
-def _edits_since(trained_on: Domain, domain: Domain) -> list[str]:
-    """The keys that have changed in a task's file since training."""
-    if not trained_on.name == domain.name != ENV_TASK_NAME:
-        return []
-    before, now = (own.description().get("definition", {}) for own in (trained_on, domain))
-    return [key for key in before | now if before.get(key) != now.get(key) and key != "action_noise"]

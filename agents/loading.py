@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from agents.agent import Agent
 from agents.networks.actor_critic import Architecture
 from taxi_il.core.domain import Domain
-from taxi_il.domains.registry import check_integer, described_domain, domain_of
+from taxi_il.domains.registry import check_integer, described_domain, domain_of, task_of_env
 from taxi_il.training.checkpoints import load_checkpoint
 from taxi_il.training.locations import find_policy
 from taxi_il.utils.errors import InputError, validating
@@ -34,7 +34,7 @@ def read_policy(run: str | Path) -> SavedPolicy:
         if not blueprint:
             raise InputError("it holds a bare module's weights, not an agent's")
         architecture, trained_on = Architecture(**blueprint["architecture"]), described_domain(blueprint["domain"])
-    return SavedPolicy(path, architecture, trained_on, saved["model"], blueprint.get("sample", False))
+    return SavedPolicy(path, architecture, trained_on, saved["model"], blueprint["sample"])
 
 
 def load_agent(
@@ -72,7 +72,7 @@ def restore_agent(
                 if architecture.is_custom
                 else "it holds one of taxi-il's networks, so takes no `network`"
             )
-        domain = trained_on if env is None else trained_on.aligned(_played(trained_on, env))
+        domain = trained_on if env is None else trained_on.transfer.aligned(_played(trained_on, env))
         _check_fit(trained_on, domain, architecture.features)
     agent = Agent(domain, architecture, device, network)
     agent.trained_on, agent.sample = trained_on, samples_by_default if sample is None else sample
@@ -90,13 +90,15 @@ def restore_agent(
 
 def _played(trained_on: Domain, env: Any) -> Domain:
     """In an environment of its own domain, a policy reads the bare observations, whatever wraps them."""
-    return (hasattr(env, "unwrapped") and trained_on.of_env(env.unwrapped)) or domain_of(env)
+    own = task_of_env(env.unwrapped) if hasattr(env, "unwrapped") else None
+    return own if own and own.kind == trained_on.kind else domain_of(env)
 
 
 def _check_fit(trained_on: Domain, played_on: Domain, features: str) -> None:
     """Refuse a domain that a network trained with these features would misread."""
-    if aspect := trained_on.first_difference(played_on, features):
+    if aspect := trained_on.transfer.first_difference(played_on, features):
+        advice = trained_on.transfer.advice if played_on.kind == trained_on.kind else ""
         raise InputError(
             f"the policy was trained on {trained_on.name} with {features} features and does not fit "
-            f"{played_on.name}, which differs in its {aspect}{trained_on.transfer_advice(played_on)}"
+            f"{played_on.name}, which differs in its {aspect}{advice}"
         )

@@ -18,9 +18,11 @@ from agents.algorithms.learner import RolloutLearner
 from agents.algorithms.ppo import PpoLearner
 from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
 from agents.experiment.footprint import check_rollout_fits, check_training_fits
-from agents.experiment.planning import Experiment, plan_experiments
+from agents.experiment.plan import Plan
+from agents.experiment.planning import plan_experiments
 from agents.loading import load_agent, read_policy
 from agents.networks.actor_critic import Architecture
+from experts.registry import experts_of, make_expert
 from taxi_il.core.policy import FunctionPolicy, Policy
 from taxi_il.domains.reference import EnvFactory
 from taxi_il.evaluation.episodes import evaluate, validation_measures
@@ -62,23 +64,29 @@ def train(
         raise InputError("one network cannot start several seeds; call train once for each")
     device = resolve_device(config.device)
     cluster = Cluster.join(device)
-    experiments = plan_experiments(config, make_env, network is not None, expert is not None)
+    plans = plan_experiments(
+        config, make_env, ("network",) * (network is not None) + ("expert",) * (expert is not None)
+    )
+    folder = plans[0].out.parent if len(plans) > 1 else plans[0].out
+    if config.print_config:
+        print(*plans, sep="\n\n")
+        return folder
     cluster.gather(None)  # all have seen that the folders are free before the leader fills one
-    queued = [] if config.resume else [RunFolder(later.out, later.config) for later in experiments[1:]]
-    for experiment in experiments:
-        with cpu_threads(experiment.config.threads):
-            _run(experiment, device, cluster, network, expert, queued, callback)
+    queued = [] if config.resume else [RunFolder(later.out, later.config) for later in plans[1:]]
+    for plan in plans:
+        with cpu_threads(plan.config.threads):
+            _run(plan, device, cluster, network, expert, queued, callback)
         queued = []
-    return experiments[0].out.parent if len(experiments) > 1 else experiments[0].out
+    return folder
 
 
 def build_learner(
-    experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None = None, expert: Any = None
+    plan: Plan, device: torch.device, cluster: Cluster, network: nn.Module | None = None, expert: Any = None
 ) -> RolloutLearner:
-    config, domain = experiment.config, experiment.domain
+    config, domain = plan.config, plan.domain
     check_rollout_fits(domain, config, device, cluster)
-    teacher = _teacher(experiment, device, expert) if isinstance(config, ImitationConfig) else None
-    agent = _starting_agent(experiment, device, cluster, network)
+    teacher = _teacher(plan, device, expert) if isinstance(config, ImitationConfig) else None
+    agent = _starting_agent(plan, device, cluster, network)
     num_envs = cluster.share(config.num_envs, "num_envs")
     played = domain if config.action_noise is None else domain.with_action_noise(config.action_noise)
     env = played.training_batch(num_envs, device, seed_for(Purpose.TRAINING, config.seed), cluster.rank * num_envs)
@@ -97,7 +105,7 @@ def build_learner(
 
 
 def _run(
-    experiment: Experiment,
+    plan: Plan,
     device: torch.device,
     cluster: Cluster,
     network: nn.Module | None,
@@ -105,8 +113,8 @@ def _run(
     queued: Sequence[RunFolder],
     callback: Callback | None,
 ) -> None:
-    config, domain, out = experiment.config, experiment.domain, experiment.out
-    if cluster.leads and domain.is_simulated and kernel_device(device) != device:
+    config, domain, out = plan.config, plan.domain, plan.out
+    if cluster.leads and domain.traits.is_simulated and kernel_device(device) != device:
         log.warning("Learning on the GPU over the CPU simulator; the `cuda` extra moves the simulator there too.")
     seed = seed_for(Purpose.VALIDATION, config.seed)
     with ExitStack() as stack:
@@ -114,10 +122,10 @@ def _run(
         if isinstance(config, ImitationConfig) and config.is_offline:
             if expert is not None:
                 raise InputError("cloning demonstrations asks no expert; for it to label new states, set dagger=True")
-            agent = _starting_agent(experiment, device, cluster, network)
+            agent = _starting_agent(plan, device, cluster, network)
             learner = OfflineLearner(agent, config, cluster)
         else:
-            learner = build_learner(experiment, device, cluster, network, expert)
+            learner = build_learner(plan, device, cluster, network, expert)
             stack.enter_context(closing(learner.env))
         if cluster.leads:
             log.info(f"Training {out} on {domain.name} with {config.features} features, on {device.type}.")
@@ -126,46 +134,47 @@ def _run(
             episodes = evaluate(learner.agent, domain, config.eval_episodes, seed, device)
             return Validation(episodes.metrics(domain), torch.from_numpy(episodes.scores(domain)).double())
 
-        selection = _selection(experiment, learner)
+        selection = _selection(plan, learner)
         progress = TrainingLoop(learner, validate, selection, config, out, cluster, callback).run(queued)
     if cluster.leads:
         log.info(f"Trained for {progress.steps:,} steps in {progress.seconds:.0f} s.")
         log.info(selection.summary(out / BEST))
 
 
-def _selection(experiment: Experiment, learner: OfflineLearner | RolloutLearner) -> Selection:
+def _selection(plan: Plan, learner: OfflineLearner | RolloutLearner) -> Selection:
     if isinstance(learner, OfflineLearner) and learner.held_out:
         return Selection({"held_out_loss": -1})
-    if isinstance(experiment.config, FinetuneConfig):
-        clone = _clone_to_load(experiment)
-        return FinetuneSelection(learner.agent, read_policy(clone).weights if clone else None, experiment.config)
-    return Selection(validation_measures(experiment.domain))
+    if isinstance(plan.config, FinetuneConfig):
+        clone = _clone_to_load(plan)
+        return FinetuneSelection(learner.agent, read_policy(clone).weights if clone else None, plan.config)
+    return Selection(validation_measures(plan.domain))
 
 
-def _clone_to_load(experiment: Experiment) -> Path | None:
+def _clone_to_load(plan: Plan) -> Path | None:
     """A resumed run has all it needs in its own checkpoint, even if the clone is gone."""
-    config = experiment.config
-    is_resumed = config.resume and has_checkpoint(experiment.out)
+    config = plan.config
+    is_resumed = config.resume and has_checkpoint(plan.out)
     return config.init if isinstance(config, FinetuneConfig) and not is_resumed else None
 
 
-def _teacher(experiment: Experiment, device: torch.device, expert: Any) -> Policy:
-    domain = experiment.domain
+def _teacher(plan: Plan, device: torch.device, expert: Any) -> Policy:
+    domain = plan.domain
     if expert is not None:
         return expert if isinstance(expert, Policy) else FunctionPolicy(domain.codec.for_teacher(), expert)
-    name = experiment.config.expert if experiment.config.names("expert") else next(iter(domain.experts), "")
-    return domain.expert(name, device)
+    return make_expert(
+        domain, plan.config.expert if plan.config.was_set("expert") else next(iter(experts_of(domain)), ""), device
+    )
 
 
-def _starting_agent(experiment: Experiment, device: torch.device, cluster: Cluster, network: nn.Module | None) -> Agent:
-    config = experiment.config
+def _starting_agent(plan: Plan, device: torch.device, cluster: Cluster, network: nn.Module | None) -> Agent:
+    config = plan.config
     torch.manual_seed(seed_for(Purpose.WEIGHTS, config.seed))
-    if clone := _clone_to_load(experiment):
-        agent = load_agent(clone, experiment.domain, device, network, sample=config.sample)
+    if clone := _clone_to_load(plan):
+        agent = load_agent(clone, plan.domain, device, network, sample=config.sample)
         agent.model.start_critic_from_actor()
         return agent
     settings = config.model_dump(include=set(Architecture.model_fields))
-    agent = Agent(experiment.domain, Architecture(**settings, is_custom=network is not None), device, network)
+    agent = Agent(plan.domain, Architecture(**settings, is_custom=network is not None), device, network)
     agent.sample = config.sample
     if network is not None:  # a user's module was initialised by each process on its own
         agent.model.load_state_dict(cluster.gather(agent.model.state_dict())[0])

@@ -12,6 +12,7 @@ import torch
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.agent import Agent
 from agents.evaluation.lineup import line_up
+from experts.registry import compared_experts
 from taxi_il import save_model
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import load_domain
@@ -99,7 +100,7 @@ def save_untrained(run: Path, folder: Path) -> Path:
 
 def print_comparison(name: str, task: str, runs: dict[str, Path], config: ResultsConfig, noise: float | None) -> None:
     runs = {"untrained": save_untrained(first_run(runs["DAgger"]), config.out / name)} | runs
-    experts = [expert for expert in load_domain(task).compared_experts() if expert != "optimal"]
+    experts = [expert for expert in compared_experts(load_domain(task)) if expert != "optimal"]
     policies = ("random", *experts, *map(str, runs.values()))
     lineup = line_up(PlayConfig(policies=policies, task=task, device=config.device, action_noise=noise))
     comparison = lineup.compare(config.episodes)
@@ -124,7 +125,7 @@ def main(config: ResultsConfig) -> None:
     for name in config.experiments:
         runs = train_methods(name, config)
         for task in PLAYS.get(name, [EXPERIMENTS[name]["task"]]):
-            for noise in (None, ACTION_NOISE) if load_domain(task).repeats_itself else (None,):
+            for noise in (None, ACTION_NOISE) if load_domain(task).traits.repeats_itself else (None,):
                 print_comparison(name, task, runs, config, noise)
 
 

@@ -29,19 +29,23 @@ class Rollout:
         device: torch.device,
     ) -> None:
         horizon, (envs, players, entries) = config.horizon, like.obs.shape
-        agents, actions = 1 if domain.takes_turns else players, domain.codec.action_space
+        agents, actions = 1 if domain.traits.takes_turns else players, domain.codec.action_space
 
         def rows(steps: int, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(steps, envs, agents, *shape, dtype=dtype, device=device)
 
         self.horizon, self._preprocess, self._codec = horizon, preprocess, domain.codec
-        self._takes_turns, self._players, self._worlds = domain.takes_turns, players, torch.arange(envs, device=device)
+        self._takes_turns, self._players, self._worlds = (
+            domain.traits.takes_turns,
+            players,
+            torch.arange(envs, device=device),
+        )
         self._seats: Tensor | None = None
         # An outside agent that has gone leaves NaN behind, which a weight of zero would not keep out of the loss.
         self._may_hold_nan = agents > 1 and math.isnan(domain.codec.absent)
         self.obs = rows(horizon + 1, entries, dtype=like.obs.dtype)
         self.features = rows(horizon + 1, *preprocess.shape, dtype=preprocess.dtype)
-        self.state = rows(horizon + 1, domain.state_size)
+        self.state = rows(horizon + 1, domain.traits.state_size)
         self.masks = rows(horizon + 1, actions.size, dtype=torch.bool) if masked else None
         self.alive = rows(horizon + 1, dtype=torch.bool)
         self.actions = rows(horizon, actions.size) if actions.continuous else rows(horizon, dtype=torch.int64)
@@ -51,7 +55,7 @@ class Rollout:
         self.terminated = rows(horizon, dtype=torch.bool)
         self.truncated = rows(horizon, dtype=torch.bool)
         self.final_obs = rows(horizon, entries, dtype=like.obs.dtype)
-        self.final_state = rows(horizon, domain.state_size)
+        self.final_state = rows(horizon, domain.traits.state_size)
         self.ended = torch.zeros(horizon, envs, dtype=torch.bool, device=device)
         self.unfinished_returns = torch.zeros(envs, dtype=torch.float64, device=device)
         self.memories = (

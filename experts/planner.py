@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from experts.expert import Expert
+from experts.registry import experts_of, make_expert
 from taxi_il.core.batch import Step
 from taxi_il.domains.registry import domain_of
 from taxi_il.utils.errors import InputError
@@ -18,9 +19,9 @@ class PlannerAgent(Expert):
 
     def __init__(self, env: Any, device: str | torch.device = "cpu") -> None:
         domain = domain_of(getattr(env, "unwrapped", env))
-        if _NAME not in domain.experts:
+        if _NAME not in experts_of(domain):
             raise InputError(f"{domain.name} is not a taxi environment or a kitchen, so it has no planner")
-        self._planner = domain.expert(_NAME, torch.device(device))
+        self._planner = make_expert(domain, _NAME, torch.device(device))
         self.codec = self._planner.codec
 
     def view(self, step: Step) -> Tensor:

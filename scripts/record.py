@@ -17,7 +17,7 @@ class RecordConfig(Checked):
     """The dataset's folder. Inside Minari's root, its path is its id, and ends in a version such as -v0."""
     task: str = "pickup3"
     """A named task, a TOML or layout file, or a domain's Python file."""
-    expert: str = "bfs"
+    expert: str | None = None
     """Who plays. Default: the domain's first expert, which for taxis is bfs."""
     episodes: int = Field(5000, ge=1, le=1_000_000)
     """How many to save."""
@@ -31,6 +31,7 @@ class RecordConfig(Checked):
 
 def record(config: RecordConfig) -> None:
     # Imported here so that --help does not wait for torch.
+    from experts.registry import baseline_of, make_expert
     from taxi_il.datasets.recording import check_can_record, write_demonstrations
     from taxi_il.domains.reference import DomainRef
     from taxi_il.domains.registry import load_domain
@@ -38,10 +39,10 @@ def record(config: RecordConfig) -> None:
 
     check_can_record(config.out, config.overwrite)
     domain, device = load_domain(config.task), resolve_device(config.device)
-    expert = config.expert if "expert" in config.model_fields_set else domain.baseline or config.expert
-    if domain.repeats_itself and config.episodes > 1:
+    expert = config.expert or baseline_of(domain) or ""
+    if domain.traits.repeats_itself and config.episodes > 1:
         warnings.warn(f"all episodes of {domain.name} are the same; set action_noise in a task file", stacklevel=1)
-    teacher, origin = domain.expert(expert, device), DomainRef.to(domain).settings() | {"expert": expert}
+    teacher, origin = make_expert(domain, expert, device), DomainRef.to(domain).settings() | {"expert": expert}
     steps = write_demonstrations(config.out, domain, teacher, origin, config.episodes, config.seed, device)
     print(f"Wrote {config.episodes:,} episodes of {domain.name}, {steps:,} steps in all, to {config.out}.")
 

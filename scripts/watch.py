@@ -23,7 +23,7 @@ def watch(config: WatchConfig) -> None:
             for caveat in entrant.policy.caveats(lineup.domain):
                 warnings.warn(f"{entrant.name} {caveat}", stacklevel=2)
         count = lineup.count_episodes(config.episodes)
-        if config.worst and lineup.domain.repeats_itself and not lineup.plays_at_random:
+        if config.worst and lineup.domain.traits.repeats_itself and not lineup.plays_at_random:
             warnings.warn("--worst does nothing here, where a policy's episodes are all the same", stacklevel=2)
         numbers = lineup.worst_episodes(count) if config.worst else range(count)
         domain, mode = lineup.domain, "rgb_array" if config.gif else "ansi"

@@ -7,7 +7,7 @@ from taxi_il.utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from taxi_il import wrappers
-    from taxi_il.core.domain import Scoring
+    from taxi_il.core.scoring import Scoring
     from taxi_il.domains.balance_beam import balance_beam_v0
     from taxi_il.domains.cartpole import cartpole_v0
     from taxi_il.domains.compiled import CompiledDomain
@@ -68,7 +68,7 @@ __getattr__ = lazy_exports(
         "FuelType": ".domains.taxi.world.enums",
         "InputError": ".utils.errors",
         "ObservationType": ".domains.taxi.world.enums",
-        "Scoring": ".core.domain",
+        "Scoring": ".core.scoring",
         "balance_beam_v0": ".domains.balance_beam.balance_beam_v0",
         "cartpole_v0": ".domains.cartpole.cartpole_v0",
         "checkpoint_dir": ".training.locations",

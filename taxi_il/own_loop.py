@@ -15,7 +15,7 @@ from taxi_il.core.codec import Codec
 from taxi_il.core.domain import Domain
 from taxi_il.core.policy import FunctionPolicy, Policy
 from taxi_il.core.preprocessors import Preprocessor
-from taxi_il.domains.registry import DOMAINS, domain_of
+from taxi_il.domains.registry import domain_of, task_of_env
 from taxi_il.envs.external.host_batch import HostBatch, check_kind, is_parallel
 from taxi_il.evaluation.episodes import MAX_EPISODE_STEPS, Episodes, play
 from taxi_il.evaluation.progress import EvaluationProgress
@@ -35,7 +35,7 @@ def map_preprocess(env: Any, obs: Any, features: str | None = None, info: Mappin
     key = id(env), features
     if key not in _preprocessors:
         domain = domain_of(env)
-        made = domain.codec, domain.preprocessor(features or domain.first_features, CPU)
+        made = domain.codec, domain.features[features or domain.features.default].preprocessor(domain, CPU)
         weakref.finalize(env, _preprocessors.pop, key, None)
         _preprocessors[key] = made
     codec, preprocess = _preprocessors[key]
@@ -65,10 +65,10 @@ def eval_agent(
         raise InputError(f"the agent should be a callable from observation to action, not {agent!r}")
     if isinstance(env, AECEnv) and getattr(env, "metadata", {}).get("is_parallelizable"):
         env = aec_to_parallel(env)
-    elif isinstance(env, AECEnv) and domain_of(env).takes_turns:
+    elif isinstance(env, AECEnv) and domain_of(env).traits.takes_turns:
         env = turn_based_aec_to_parallel(env)
     check_kind(env)
-    task = next(filter(None, (kind.of_env(env.unwrapped) for kind in DOMAINS.values())), None)
+    task = task_of_env(env.unwrapped)
     if isinstance(agent, Policy):
         policy = agent
         _check_is_set_up_for(task, agent)
@@ -77,7 +77,11 @@ def eval_agent(
         policy.codec.speaks_dicts = is_parallel(env)  # even with a single agent
     policy = policy.with_sampling(sample)
     batch = HostBatch([lambda: env], [None], policy.codec.for_environment(env), restarts=False)
-    patience = max(domain_of(env).step_limit or task.step_limit or 0, MAX_EPISODE_STEPS) if task else batch.step_limit
+    patience = (
+        max(domain_of(env).traits.step_limit or task.traits.step_limit or 0, MAX_EPISODE_STEPS)
+        if task
+        else batch.step_limit
+    )
     episodes = _play_each(policy, batch, num_episodes, step_limit or patience, gives_up=step_limit is None)
     if step_limit is None and episodes.cut_report():
         episodes = _play_each(policy, batch, num_episodes, _ENDLESS_CUT)
@@ -100,7 +104,12 @@ def _play_each(policy: Policy, batch: HostBatch, count: int, step_limit: int, gi
 def _check_is_set_up_for(task: Domain | None, policy: Policy) -> None:
     """Rows of the right length can still mean something else."""
     made_for = getattr(policy, "domain", None)
-    if made_for and task and made_for.kind == task.kind and (aspect := made_for.first_difference(task, "flat")):
+    if (
+        made_for
+        and task
+        and made_for.kind == task.kind
+        and (aspect := made_for.transfer.first_difference(task, "flat"))
+    ):
         raise InputError(
             f"the agent is set up for {made_for.name}, but this environment differs in its {aspect}; "
             "load it with load_agent(run, env=env)"

@@ -33,7 +33,7 @@ class AdvantageEstimator(nn.Module):
 
     def __init__(self, agent: Agent, rollout: Rollout, config: PpoConfig, cluster: Cluster) -> None:
         super().__init__()
-        if config.shape_rewards and not agent.domain.shapes_rewards:
+        if config.shape_rewards and not agent.domain.traits.shapes_rewards:
             raise InputError(f"shape_rewards is set, but {agent.domain.name} has no shaped reward")
         self._has_potential = config.shape_rewards and agent.domain.potential(rollout.obs[0]) is not None
         self._agent, self._rollout, self._config, self._cluster = agent, rollout, config, cluster
@@ -72,7 +72,7 @@ class AdvantageEstimator(nn.Module):
         rewards, truncated, going_on = rollout.rewards, rollout.truncated, ~rollout.ended[..., None]
         if self._config.shape_rewards and rollout.shaped_rewards is not None:
             rewards = rewards + rollout.shaped_rewards
-        if not self._agent.domain.shares_reward:
+        if not self._agent.domain.traits.shares_reward:
             going_on = going_on & rollout.alive[1:] & ~(rollout.terminated | truncated)
             return rewards.where(rollout.alive[:-1], 0), truncated, going_on
         rewards, truncated, going_on = torch.broadcast_tensors(

@@ -32,7 +32,7 @@ class BCAgent(Agent):
         domain = domain_of(env)
         with validating():
             architecture = Architecture.model_validate(
-                {"features": features or domain.first_features, "is_custom": network is not None}
+                {"features": features or domain.features.default, "is_custom": network is not None}
             )
         super().__init__(domain, architecture, resolve_device(device), network)
         self.sample = sample

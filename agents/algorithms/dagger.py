@@ -11,13 +11,14 @@ from agents.agent import Agent
 from agents.algorithms.bc import Cloning
 from agents.algorithms.dataset_samples import DatasetSamples
 from agents.algorithms.learner import RolloutLearner
-from agents.algorithms.samples import labels_in_a_step, samples_of, sequences_of
+from agents.algorithms.samples import samples_of, sequences_of
 from agents.config import ImitationConfig
 from buffers.replay import ReplayBuffer
 from experts.expert import Expert
 from taxi_il.core.batch import BatchEnv
 from taxi_il.core.policy import FunctionPolicy, Policy
 from taxi_il.training.cluster import Cluster
+from taxi_il.training.migrations import add_masks
 from taxi_il.utils.errors import InputError
 
 log = logging.getLogger("taxi_il")
@@ -55,7 +56,7 @@ class ImitationLearner(RolloutLearner):
         self.optimizers = [self.cloning.optimizer]
         batch_size = cluster.share(config.batch_size, "batch_size")
         memories, capacity = self.rollout.memories, config.buffer_capacity // cluster.size
-        self._sample_size = len(memories.sequences) * labels_in_a_step(agent) if memories else 1
+        self._sample_size = len(memories.sequences) * agent.labels_in_a_step if memories else 1
         """The labels in one sample of the buffer."""
         capacity, batch_size = (-(-labels // self._sample_size) for labels in (capacity, batch_size))
         self._dataset = dataset
@@ -125,13 +126,9 @@ class ImitationLearner(RolloutLearner):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if self._dataset:
             self._dataset.check_unchanged(state)
-        is_one_label_a_sample = not (self.agent.shield or self.rollout.memories)
-        self._labels_asked = state.get("labels_asked", state["buffer"]["pushed"] if is_one_label_a_sample else None)
-        columns = state["buffer"]["columns"]
-        if self.rollout.masks is not None and len(columns) == 2:  # the buffer was stored without its masks
-            masks = self.model.masks_in(columns["0"])
-            all_legal = torch.ones(len(columns["0"]), self.rollout.masks.shape[-1], dtype=torch.bool)
-            columns["2"] = all_legal if masks is None else masks
+        self._labels_asked = state["labels_asked"]
+        if self.rollout.masks is not None and state.get("buffer_may_lack_masks"):
+            add_masks(state["buffer"]["columns"], self.model.masks_in, self.rollout.masks.shape[-1])
         super().load_state_dict(state)
 
     def _count_labels(self, iteration: int, alive: Tensor) -> int:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from agents.agent import Agent
-from agents.algorithms.samples import labels_in_a_step, samples_of, sequences_of
+from agents.algorithms.samples import samples_of, sequences_of
 from agents.algorithms.steadiness import is_unsteady
 from agents.config import ImitationConfig
 from buffers import ReplayBuffer
@@ -83,7 +83,7 @@ class DatasetSamples:
         agent, (places, begins) = self._agent, _packed(steps.episode_lengths)
         length, count = places.shape
         self._check_fits(places.numel() * steps.obs.shape[1])
-        batch_size = -(-batch_size // (length * labels_in_a_step(agent)))
+        batch_size = -(-batch_size // (length * agent.labels_in_a_step))
         buffer, at_once = ReplayBuffer(max(count, batch_size), batch_size, agent.device), -(-self._at_once // length)
         for picks, some_begins in zip(places.split(at_once, 1), begins.split(at_once, 1), strict=True):
             acts = steps.acts[picks] & (picks != _PADDING)[..., None]
@@ -99,7 +99,7 @@ class DatasetSamples:
         """Features, labels, masks and who is alive, as a rollout holds them, for `acts` that are [..., agents]."""
         agent, steps = self._agent, acts.shape[:-1]
         obs, labels, alive = (rows.to(agent.device).flatten(0, len(steps) - 1) for rows in (obs, labels, acts))
-        if agent.domain.takes_turns:
+        if agent.domain.traits.takes_turns:
             acting = torch.arange(len(alive), device=agent.device), alive.byte().argmax(-1)
             obs, labels, alive = (rows[acting][:, None] for rows in (obs, labels, alive))
         features, masks = agent.preprocess(obs), agent.masks(obs)

@@ -66,7 +66,7 @@ class RolloutLearner(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self.parts().items():
             part.load_state_dict(state[name])
-        if self.rollout.memories and not self.agent.domain.is_simulated:
+        if self.rollout.memories and not self.agent.domain.traits.is_simulated:
             self.rollout.memories.forget()  # the episodes that were under way have been dropped
 
     @torch.no_grad()

@@ -31,8 +31,3 @@ def sequences_of(
         labels = labels | ~alive[..., None]  # a label without a flag has no gradient but NaN
     columns = history.begins, history.acts, counts, features, labels, masks
     return [history.memory, *(column.transpose(0, 1) for column in columns if column is not None)]
-
-
-def labels_in_a_step(agent: Agent) -> int:
-    """Of one world, as `batch_size` and `buffer_capacity` count them."""
-    return 1 if agent.shield or agent.domain.takes_turns else len(agent.codec.agents)

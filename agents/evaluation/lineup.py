@@ -14,6 +14,7 @@ from agents.agent import Agent
 from agents.evaluation.policies import given_entrant, runs_in, runs_of, trained_entrants, with_clones
 from agents.loading import read_policy
 from experts.expert import NoOptimum
+from experts.registry import baseline_of, compared_experts, experts_of, lower_bound, make_expert
 from taxi_il.core.domain import Domain
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.reference import DomainRef, EnvFactory
@@ -25,7 +26,6 @@ from taxi_il.reports.table import Table
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.utils.errors import InputError, read_text, validating
 from taxi_il.utils.hardware import resolve_device
-from taxi_il.utils.lazy import resolved
 
 Contender = str | Path | Callable[[Any], Any]
 """A run's folder, a pretrained name, an expert's name or `random`; a policy; or a function of an observation."""
@@ -55,9 +55,8 @@ def compare(
     """
     with validating():
         config = EvaluateConfig.model_validate(
-            {"task": task, "env_id": env_id, "starts": starts, "action_noise": action_noise}
+            {"task": task, "env_id": env_id, "backend": backend, "starts": starts, "action_noise": action_noise}
             | {"episodes": episodes, "seed": seed, "sample": sample, "device": str(device)}
-            | ({"backend": backend} if backend else {})
         )
     return line_up(config, _labelled(policies), make_env).compare(config.episodes, cross_play)
 
@@ -81,9 +80,10 @@ class Lineup:
 
     def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
-        entrants, baseline = with_clones(self.entrants), self.domain.baseline
+        entrants, baseline = with_clones(self.entrants), baseline_of(self.domain)
         if baseline and all(entrant.name != baseline for entrant in entrants):
             entrants = [self._expert(baseline), *entrants]
+        entrants = [replace(entrant, is_baseline=entrant.name == baseline) for entrant in entrants]
         if cross_play:
             check_has_two_seats(self.domain)
             if not entrants[1:]:
@@ -103,7 +103,7 @@ class Lineup:
         """The optimum, or on a task that has none, the strongest expert."""
         if self.optimal:
             return Entrant(OPTIMAL, self.optimal)
-        experts = [name for name in self.domain.compared_experts() if name != OPTIMAL]
+        experts = [name for name in compared_experts(self.domain) if name != OPTIMAL]
         return self._expert(experts[-1]) if experts else None
 
     def highlights(self) -> "Lineup":
@@ -117,7 +117,7 @@ class Lineup:
                 .compare(min(usual, max(usual // 10, 10)))
                 .best_trained()
             )
-        shown = [entrant for entrant in self.entrants if entrant is best or entrant.name in self.domain.experts]
+        shown = [entrant for entrant in self.entrants if entrant is best or entrant.name in experts_of(self.domain)]
         return replace(self, entrants=shown or self.entrants)
 
     def worst_episodes(self, count: int) -> list[int]:
@@ -126,13 +126,13 @@ class Lineup:
         return replace(self, entrants=[subject]).compare(None).worst_episodes(subject.name, count)
 
     def count_episodes(self, asked: int | None) -> int:
-        given = self.domain.num_given_starts
+        given = self.domain.traits.num_given_starts
         if asked and given and asked > given:
             raise InputError(f"{asked:,} episodes were asked for, but --starts holds {given:,}")
-        return asked or given or self.domain.test_episodes
+        return asked or given or self.domain.traits.test_episodes
 
     def _expert(self, name: str) -> Entrant:
-        return Entrant(name, self.domain.expert(name, self.device))
+        return Entrant(name, make_expert(self.domain, name, self.device))
 
 
 def line_up(
@@ -141,41 +141,43 @@ def line_up(
     """`contenders`, by label, stand in for the config's `policies`."""
     contenders = contenders or _labelled(config.policies)
     device, seed = resolve_device(config.device), seed_for(Purpose.TEST, config.seed)
-    domain = _domain(config, contenders.values(), make_env)
-    backend = config.backend if "backend" in config.model_fields_set else domain.default_backend
-    domain = domain.configured(backend, starts=config.starts)
+    domain = _domain(config, contenders.values(), make_env).configured(config.backend, starts=config.starts)
     notes: list[str] = []
     optimal, bound = _optimum_or_bound(domain, device, notes, OPTIMAL in map(_built_in, contenders.values()))
     if not contenders:
-        experts = [name for name in domain.compared_experts() if name != OPTIMAL]
+        experts = [name for name in compared_experts(domain) if name != OPTIMAL]
         exact = [OPTIMAL] if optimal and is_affordable(optimal) else []
         contenders = _labelled([RANDOM, *experts, *runs_of(domain, device, notes), *exact])
     entrants: list[Entrant] = []
     for label, contender in contenders.items():
         # The others are measured against whoever goes by these names.
-        if label in (domain.baseline, OPTIMAL) and _built_in(contender) != label:
+        if label in (baseline_of(domain), OPTIMAL) and _built_in(contender) != label:
             label = f"{label} (yours)"
         if callable(contender):
             entrants.append(given_entrant(label, contender, domain))
         elif (name := _built_in(contender)) == RANDOM:
             entrants.append(Entrant(label, RandomPolicy(domain.codec, seed)))
         elif name:
-            entrants.append(Entrant(label, optimal if optimal and name == OPTIMAL else domain.expert(name, device)))
+            entrants.append(
+                Entrant(label, optimal if optimal and name == OPTIMAL else make_expert(domain, name, device))
+            )
         else:
             entrants += trained_entrants(label, str(contender), domain, device, notes)
     entrants = [replace(entrant, policy=entrant.policy.with_sampling(config.sample)) for entrant in entrants]
     if config.action_noise is not None:
         domain = domain.with_action_noise(config.action_noise)
-    if domain.action_noise:
-        notes.append(f"Each agent's action is replaced by a random one {100 * domain.action_noise:g}% of the time.")
-    elif domain.repeats_itself:
+    if domain.traits.action_noise:
+        notes.append(
+            f"Each agent's action is replaced by a random one {100 * domain.traits.action_noise:g}% of the time."
+        )
+    elif domain.traits.repeats_itself:
         notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
     # A seed that is also named alone keeps its place in its folder's mean.
     by_name = {entrant.name: entrant for entrant in entrants}
     by_name |= {entrant.name: entrant for entrant in entrants if entrant.group not in (None, entrant.name)}
     lineup = Lineup(domain, list(by_name.values()), seed, device, optimal, list(dict.fromkeys(notes)), bound)
-    has_fixed_starts = domain.num_given_starts or domain.has_one_start
-    if config.seed and has_fixed_starts and not (domain.has_chance or lineup.plays_at_random):
+    has_fixed_starts = domain.traits.num_given_starts or domain.traits.has_one_start
+    if config.seed and has_fixed_starts and not (domain.traits.has_chance or lineup.plays_at_random):
         warnings.warn("seed does nothing here: the starts are fixed, and nothing is left to chance", stacklevel=2)
     return lineup
 
@@ -209,22 +211,21 @@ def _labelled(policies: Mapping[str, Contender] | Iterable[Contender] | Contende
 def _built_in(contender: Contender) -> str | None:
     """Its name in lower case, if it is `random` or an expert of some domain."""
     name = contender.lower() if isinstance(contender, str) else None
-    return name if name == RANDOM or any(name in domain.experts for domain in DOMAINS.values()) else None
+    return name if name == RANDOM or any(name in experts_of(domain) for domain in DOMAINS.values()) else None
 
 
 def _optimum_or_bound(domain: Domain, device: torch.device, notes: list[str], needs_optimum: bool) -> tuple[Any, Any]:
-    if OPTIMAL in domain.experts:
+    if OPTIMAL in experts_of(domain):
         try:
-            return domain.expert(OPTIMAL, device), None
+            return make_expert(domain, OPTIMAL, device), None
         except NoOptimum as refusal:
             if needs_optimum:
                 raise
             notes.append(f"There is {refusal}.")
-    if domain.lower_bound:
-        try:
-            return None, resolved(type(domain).lower_bound)(domain)
-        except NoOptimum as refusal:
-            notes.append(f"There is {refusal}.")
+    try:
+        return None, lower_bound(domain)
+    except NoOptimum as refusal:
+        notes.append(f"There is {refusal}.")
     return None, None
 
 

@@ -55,7 +55,7 @@ def given_entrant(label: str, policy: Callable[[Any], Any], domain: Domain) -> E
     """For a policy or a function that is handed over from Python."""
     made_for = getattr(policy, "domain", None) if isinstance(policy, Policy) else None
     # Rows of the right length can still mean something else.
-    if made_for and (aspect := made_for.first_difference(domain, "flat")):
+    if made_for and (aspect := made_for.transfer.first_difference(domain, "flat")):
         raise InputError(
             f"{label} is set up for {made_for.name}, but {domain.name} differs in its {aspect}; "
             "make it for this task, or name its run's folder"

@@ -11,12 +11,16 @@ from tempfile import TemporaryDirectory
 import torch
 
 from agents.config import ImitationConfig, PpoConfig
-from agents.experiment.planning import Experiment, plan_experiments
+from agents.experiment.plan import Plan
+from agents.experiment.planning import plan_experiments
 from agents.training import build_learner
+from experts.registry import baseline_of, make_expert
 from taxi_il.core.batch import BatchEnv
-from taxi_il.core.domain import Domain, Workload
+from taxi_il.core.domain import Domain
+from taxi_il.core.parts import Workload
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.registry import load_domain
+from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.envs.workloads import random_play
 from taxi_il.evaluation.benchmark_config import BenchmarkConfig
 from taxi_il.reports.speed import Speeds, SpeedTable
@@ -62,7 +66,7 @@ def benchmark(config: BenchmarkConfig) -> SpeedTable:
     """A step is one world's, with all its agents. It includes observations, even images, and any reset."""
     began, device = time.perf_counter(), resolve_device(config.device)
     domain, stopwatch = load_domain(config.task), Stopwatch(config.seconds, device)
-    ours, peer = stopwatch.rate(*random_play(domain.environment(), domain.step_limit)), domain.peer()
+    ours, peer = stopwatch.rate(*random_play(domain.environment(), domain.traits.step_limit)), domain.peer()
     theirs = None
     if peer:
         with suppress(InputError):
@@ -86,18 +90,18 @@ def benchmark(config: BenchmarkConfig) -> SpeedTable:
     return SpeedTable(domain.name, hardware, peer.name if peer else None, theirs, ours, rows, setup_seconds)
 
 
-def worlds_within(domain: Domain, num_bytes: int) -> int:
+def worlds_within(domain: SimulatedDomain, num_bytes: int) -> int:
     """How many worlds' observations, the latest and the final ones, fit in so much memory."""
     return num_bytes // (2 * domain.observed_batch(1, CPU, seed=0).latest.obs.nbytes)
 
 
 def _rates(
-    domain: Domain, num_envs: int, config: BenchmarkConfig, device: torch.device, stopwatch: Stopwatch
+    domain: SimulatedDomain, num_envs: int, config: BenchmarkConfig, device: torch.device, stopwatch: Stopwatch
 ) -> tuple[float, float | None, float | None, float | None]:
     """Of the simulator, the expert, DAgger and PPO."""
     batch = domain.observed_batch(num_envs, device, config.seed)
     simulator, labelling = stopwatch.rate(*random_steps(batch, domain, config.seed)), None
-    expert = domain.expert(domain.baseline, device) if domain.baseline else None
+    expert = make_expert(domain, name, device) if (name := baseline_of(domain)) else None
     if expert and not expert.remembers_answers:
         labelling = stopwatch.rate(lambda: expert.best_actions(expert.view(batch.latest)), num_envs)
     largest_rollout = _LARGEST_ROLLOUT[device.type] // math.ceil(batch.latest.obs[0].nbytes / _LARGE_OBSERVATION)
@@ -139,7 +143,7 @@ def training_rate(config: TrainingConfig, device: torch.device, stopwatch: Stopw
     return stopwatch.rate(lambda: learner.iterate(1, 10**6), steps, warm_up_calls=3 if device.type == "cuda" else 1)
 
 
-def _experiment(config: TrainingConfig) -> Experiment:
+def _experiment(config: TrainingConfig) -> Plan:
     with TemporaryDirectory() as unused:
         return plan_experiments(config.changed(out=Path(unused)))[0]
 

@@ -11,6 +11,7 @@ from typing import Any
 from agents.evaluation.lineup import is_affordable
 from agents.loading import load_agent
 from experts.expert import NoOptimum
+from experts.registry import compared_experts, make_expert
 from taxi_il.core.domain import SIMULATOR
 from taxi_il.domains.reference import DomainRef
 from taxi_il.domains.registry import defined_domain
@@ -59,9 +60,9 @@ def _clone_plays_as_it_did(run: StoredRun) -> bool | None:
 @lru_cache(maxsize=32)
 def _baselines(task: str, definition: str, seed: int, num_episodes: int) -> dict[str, Episodes]:
     domain, played = defined_domain(task, json.loads(definition)), {}
-    for name in domain.compared_experts():
+    for name in compared_experts(domain):
         with suppress(NoOptimum):
-            expert = domain.expert(name, CPU)
+            expert = make_expert(domain, name, CPU)
             if is_affordable(expert):
                 starts, title = seed_for(Purpose.VALIDATION, seed), f"Evaluating {name} for the curves"
                 played[name] = evaluate(expert, domain, num_episodes, starts, CPU, title)

@@ -14,7 +14,9 @@ from taxi_il.domains.hanabi.hint_features import HINT_SIZE
 def actor_and_critic(architecture: Any, domain: Any, preprocess: Preprocessor) -> ActorAndCritic:
     game, sizes = domain.settings, (architecture.width, architecture.depth)
     inputs = TABLE_SIZE + game.players * game.hand_size * CARD_SIZE
-    return Actor(inputs, game.hand_size, *sizes), Critic(inputs, domain.state_size, game.colors * game.ranks, *sizes)
+    return Actor(inputs, game.hand_size, *sizes), Critic(
+        inputs, domain.traits.state_size, game.colors * game.ranks, *sizes
+    )
 
 
 def _hidden_layers(inputs: int, width: int, depth: int) -> nn.Sequential:

@@ -13,8 +13,7 @@ from taxi_il.envs.external.actions import VectorActionSpace
 class VectorActionHead(nn.Module):
     """An output is the logit of an option, or the mean of a box's entry.
 
-    With `rescales`, means of -1 and 1 stand for the box's bounds. A checkpoint keeps that `centre` and `scale`, and
-    the means of one without them are in the environment's own units.
+    With `rescales`, means of -1 and 1 stand for the box's bounds. A checkpoint keeps that `centre` and `scale`.
 
     The learned `log_std` is multiplied by `log_std_gain`. Adam moves every parameter at about the same rate, so that
     is a learning rate of its own.
@@ -33,11 +32,10 @@ class VectorActionHead(nn.Module):
         self._group_sizes = [options * count for options, count in self._groups] + [len(space.box_columns)]
         columns = [column for group in (*choices, space.box_columns) for column in group]
         self.register_buffer("columns", torch.tensor(columns), persistent=False)
-        self._rescales = rescales and (any(space.centres) or any(scale != 1 for scale in space.scales))
-        if self._rescales:
-            self.register_buffer("centre", torch.tensor(space.centres))
-            self.register_buffer("scale", torch.tensor(space.scales))
-            self.register_load_state_dict_pre_hook(_unscaled_unless_stored)
+        if space.box_columns:
+            centres, scales = torch.tensor(space.centres), torch.tensor(space.scales)
+            self.register_buffer("centre", centres if rescales else torch.zeros_like(centres))
+            self.register_buffer("scale", scales if rescales else torch.ones_like(scales))
 
     def forward(self, means: Tensor, log_std: Tensor | None, temperature: Tensor, logits: Tensor) -> Distribution:
         """`means` and `logits` both have every column."""
@@ -54,11 +52,5 @@ class VectorActionHead(nn.Module):
             columns.append(boxes)
         return Factored(factors, columns, means)
 
-    def _gaussian(self, means: Tensor, log_std: Tensor) -> Gaussian | Rescaled:
-        gaussian = Gaussian(means, log_std)
-        return Rescaled(gaussian, self.centre, self.scale) if self._rescales else gaussian
-
-
-def _unscaled_unless_stored(head: VectorActionHead, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
-    state.setdefault(f"{prefix}centre", torch.zeros_like(head.centre))
-    state.setdefault(f"{prefix}scale", torch.ones_like(head.scale))
+    def _gaussian(self, means: Tensor, log_std: Tensor) -> Rescaled:
+        return Rescaled(Gaussian(means, log_std), self.centre, self.scale)

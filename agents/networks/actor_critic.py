@@ -1,5 +1,6 @@
 """The model that every learner trains, and the blueprint from which a checkpoint rebuilds it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from agents.networks.action_head import VectorActionHead
 from agents.networks.distributions import Categorical, Distribution
 from agents.networks.moments import RunningMoments
-from agents.networks.plain import EachAgent, mlp_pair, team_mean
+from agents.networks.plain import ActorAndCritic, EachAgent, team_mean
 from agents.networks.recurrent import RecurrentCore
 from buffers.memories import History
 from taxi_il.core.domain import Domain
@@ -17,7 +18,6 @@ from taxi_il.envs.external.actions import VectorActionSpace
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import Count, Natural, Positive
 from taxi_il.utils.errors import InputError
-from taxi_il.utils.lazy import resolved
 from taxi_il.utils.validation import Checked
 
 _ILLEGAL = -1e9
@@ -48,20 +48,28 @@ class ActorCritic(nn.Module):
     temperature: Tensor
 
     def __init__(
-        self, architecture: Architecture, domain: Domain, preprocess: Preprocessor, network: nn.Module | None = None
+        self,
+        architecture: Architecture,
+        domain: Domain,
+        preprocess: Preprocessor,
+        build: Callable[..., ActorAndCritic],
+        network: nn.Module | None = None,
     ) -> None:
         super().__init__()
-        self.blueprint: dict[str, Any] = {"architecture": architecture.model_dump(), "domain": domain.description()}
-        offer = domain.features_named(architecture.features)
-        if offer.shield and network is not None:
+        self.blueprint: dict[str, Any] = {
+            "architecture": architecture.model_dump(),
+            "domain": domain.description(),
+            "sample": False,
+        }
+        offer = domain.features[architecture.features]
+        if offer.are_joint and network is not None:
             raise InputError(
                 f"{architecture.features} features need their own network; give yours {offer.instead_for_own_network}"
             )
-        build = resolved(offer.network or mlp_pair)
         self.actor, self.critic = (
             build(architecture, domain, preprocess) if network is None else _adopt(network, domain)
         )
-        self._critic_sees_state = network is None and domain.state_size > 0
+        self._critic_sees_state = network is None and domain.traits.state_size > 0
         if architecture.normalize_observations and architecture.features != "flat":
             raise InputError(
                 f"normalize_observations is for flat features; {architecture.features} come already scaled"
@@ -75,9 +83,9 @@ class ActorCritic(nn.Module):
             self.log_std = nn.Parameter(torch.zeros(len(space.box_columns))) if space.box_columns else None
         self.register_buffer("temperature", torch.ones(()))
         # A network that chooses for all agents jointly keeps their axis.
-        self._feature_axes, self._is_joint = len(preprocess.shape), bool(offer.shield)
+        self._feature_axes, self._is_joint = len(preprocess.shape), offer.are_joint
         self._masks_in_features = domain.codec.action_masks if isinstance(preprocess, PassThrough) else None
-        self._is_team = domain.shares_reward
+        self._is_team = domain.traits.shares_reward
         self.actor_core: RecurrentCore | None = None
         self.critic_core: RecurrentCore | None = None
         if architecture.memory:
@@ -161,4 +169,4 @@ def _adopt(network: nn.Module, domain: Domain) -> tuple[nn.Module, nn.Module]:
     actor, critic = getattr(network, "actor", None), getattr(network, "critic", None)
     if not (isinstance(actor, nn.Module) and isinstance(critic, nn.Module)):
         raise InputError(f"{type(network).__name__} needs the submodules `actor` and `critic`")
-    return actor, EachAgent(critic, domain.shares_reward)
+    return actor, EachAgent(critic, domain.traits.shares_reward)

@@ -18,7 +18,7 @@ _MOST_PATCHES = 200
 def actor_and_critic(architecture: Any, domain: Domain, preprocess: Preprocessor) -> ActorAndCritic:
     sizes = architecture.width, architecture.depth
     actor = PixelNetwork(preprocess.shape, domain.codec.action_space.size, *sizes)
-    return actor, _Critic(PixelNetwork(preprocess.shape, 1, *sizes), domain.shares_reward)
+    return actor, _Critic(PixelNetwork(preprocess.shape, 1, *sizes), domain.traits.shares_reward)
 
 
 class PixelNetwork(nn.Sequential):

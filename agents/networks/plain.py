@@ -17,13 +17,13 @@ def mlp_pair(architecture: Any, domain: Domain, preprocess: Preprocessor) -> Act
     inputs, sizes = preprocess.shape[0], (architecture.width, architecture.depth)
     actor_gain, critic_gain = (0.01, 1.0) if architecture.orthogonal_init else (None, None)
     actor = mlp(inputs, domain.codec.action_space.size, *sizes, actor_gain)
-    return actor, EachAgent(mlp(inputs + domain.state_size, 1, *sizes, critic_gain), domain.shares_reward)
+    return actor, EachAgent(mlp(inputs + domain.traits.state_size, 1, *sizes, critic_gain), domain.traits.shares_reward)
 
 
 def cnn_pair(architecture: Any, domain: Domain, preprocess: Preprocessor) -> ActorAndCritic:
     sizes = architecture.width, architecture.depth
     actor = Cnn(preprocess.shape, domain.codec.action_space.size, *sizes)
-    return actor, EachAgent(Cnn(preprocess.shape, 1, *sizes), domain.shares_reward)
+    return actor, EachAgent(Cnn(preprocess.shape, 1, *sizes), domain.traits.shares_reward)
 
 
 def mlp(inputs: int, outputs: int, width: int, depth: int, final_gain: float | None) -> nn.Sequential:

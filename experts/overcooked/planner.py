@@ -10,7 +10,7 @@ from experts.expert import Expert
 from experts.overcooked.guide import Strategy, steps_in
 from experts.overcooked.player import Player
 from experts.overcooked.searcher import Efforts, Searcher
-from taxi_il.domains.overcooked.domain import MAX_PLANNED_COOKS, Overcooked
+from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.overcooked.items import ingredients_in
 from taxi_il.domains.overcooked.observation import (
     as_the_other_sees,
@@ -18,6 +18,7 @@ from taxi_il.domains.overcooked.observation import (
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
+MAX_PLANNED_COOKS = 2
 _QUICK = {"discount": 0.88, "tick": 0.05, "foresight": 0.2, "haste": 0.05}, ((12, 14), (64, 32), (384, 96))
 _THOROUGH = {"discount": 0.8, "tick": 0.05, "foresight": 0.5, "haste": 0.05}, ((32, 32), (384, 96))
 """Weights and efforts for the short search. The thorough one costs four times as much."""

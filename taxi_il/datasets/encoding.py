@@ -69,7 +69,7 @@ class Environment:
             else:
                 own = [(env.observation_space, env.action_space)]
             observations, actions = map(list, zip(*own, strict=True))
-            if domain.is_simulated:  # a task's maps and agents may each have other actions, which its masks tell
+            if domain.traits.is_simulated:  # a task's maps and agents may each have other actions, which its masks tell
                 actions = [spaces.Discrete(domain.codec.action_space.size)] * len(own)
             return cls(domain, observations, actions, domain.codec.for_environment(env), getattr(env, "spec", None))
 
@@ -80,7 +80,7 @@ def encoded(arrays: Arrays, environment: Environment) -> LabelledSteps:
     alive = np.ones((arrays.steps, agents), bool)
     if ALIVE in arrays.by_name:
         alive = checked(ALIVE, arrays.shaped(ALIVE, (), agents), spaces.MultiBinary(agents)).astype(bool)
-    names_players = not (domain.takes_turns and _lacks_players(arrays, environment))
+    names_players = not (domain.traits.takes_turns and _lacks_players(arrays, environment))
     if not names_players:
         alive[:, 1:] = False
     shown = agents if names_players else 1
@@ -116,10 +116,9 @@ def _lacks_players(arrays: Arrays, environment: Environment) -> bool:
 def _simulator_rows(arrays: Arrays, environment: Environment, shown: int) -> np.ndarray | None:
     """The observations, if they are meant as rows like those that the simulator writes."""
     domain = environment.domain
-    try:
-        space = domain.row_space()
-    except InputError:
+    if not hasattr(domain, "row_space"):  # an external environment has no such rows
         return None
+    space = domain.row_space()
     agents, entries = space.shape
     has_other_form = OBSERVATIONS not in arrays.by_name or len(environment.observation_spaces[0].shape or ()) > 1
     if has_other_form and not arrays.holds(OBSERVATIONS, (entries,), shown):
@@ -136,7 +135,7 @@ def _simulator_rows(arrays: Arrays, environment: Environment, shown: int) -> np.
 def _environment_rows(arrays: Arrays, environment: Environment, alive: np.ndarray, shown: int) -> np.ndarray:
     codec, shape = environment.codec, (*alive.shape, environment.codec.observation_size)
     # Outside environments often pass their own bounds, and no kernel reads their observations.
-    observed = replace(arrays, has_loose_bounds=not environment.domain.is_simulated)
+    observed = replace(arrays, has_loose_bounds=not environment.domain.traits.is_simulated)
     parts = [
         _of_agent(observed, OBSERVATIONS, environment.observation_spaces[agent], alive, codec, agent, shown)
         for agent in range(shown)
@@ -177,7 +176,7 @@ def _masks_for_info(arrays: Arrays, environment: Environment, alive: np.ndarray)
 
 def _labels(arrays: Arrays, environment: Environment, acts: np.ndarray) -> Tensor:
     codec, agents = environment.domain.codec, acts.shape[1]
-    is_one_a_step = environment.domain.takes_turns and arrays.holds(ACTIONS, (), 1)
+    is_one_a_step = environment.domain.traits.takes_turns and arrays.holds(ACTIONS, (), 1)
     actions = []
     for agent, space in enumerate(environment.action_spaces):
         part = _of_agent(arrays, ACTIONS, space, acts, codec, agent, 1 if is_one_a_step else agents)

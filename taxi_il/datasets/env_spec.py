@@ -7,7 +7,7 @@ from typing import Any, Self
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from taxi_il.domains.gym_ids import upgraded_spec
+from taxi_il.training.migrations import upgrade_env_spec
 from taxi_il.utils.validation import plain
 
 _ONLY_WATCHING = {"RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "DataCollector"}
@@ -24,7 +24,7 @@ class RecordedEnv:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
-        spec = upgraded_spec(json.loads(text))
+        spec = upgrade_env_spec(json.loads(text))
         wrappers = [str(wrapper["name"]) for wrapper in spec.get("additional_wrappers") or ()]
         kwargs = dict(spec.get("kwargs") or {})
         return cls(str(spec["id"]), spec.get("entry_point"), kwargs, spec.get("max_episode_steps"), wrappers)

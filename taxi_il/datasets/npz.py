@@ -42,7 +42,7 @@ def read_npz(path: Path, environment: Environment) -> Arrays:
     shapes = {name: array.shape for name, array in arrays.items()}
     actions = next(name for name in arrays if root_of(name) == ACTIONS)
     is_vector = _is_of_vector_env(shapes, environment, mode)
-    is_batch = environment.domain.is_simulated and len(shapes.get(ACTIONS, ())) == 3 and shapes[ACTIONS][1]
+    is_batch = environment.domain.traits.is_simulated and len(shapes.get(ACTIONS, ())) == 3 and shapes[ACTIONS][1]
     if not (is_vector or is_batch):
         return _of_one_world(arrays, shapes)
     for name, shape in shapes.items():

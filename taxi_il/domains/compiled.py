@@ -12,8 +12,11 @@ from pydantic import Field
 from torch import Tensor
 
 from taxi_il.core.batch import Step
-from taxi_il.core.domain import ENV_TASK_NAME, TASK_FORMAT_VERSION, Features, Recording, Scoring
+from taxi_il.core.domain import ENV_TASK_NAME, TASK_FORMAT_VERSION, Features, FeatureSet
+from taxi_il.core.parts import Recording
 from taxi_il.core.preprocessors import OneHot, PassThrough, Preprocessor
+from taxi_il.core.scoring import Scoring
+from taxi_il.core.transfer import Transfer
 from taxi_il.domains.compiled_steps import for_each_player, whole_team_dynamics
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.envs.compiled_envs import GymEnv, SimultaneousEnv, TurnTakingEnv
@@ -25,10 +28,13 @@ from taxi_il.sim.records import Record, Records, world_record
 from taxi_il.sim.simulator import BatchSimulator, Simulated
 from taxi_il.utils.drawing import picture_of_text
 from taxi_il.utils.errors import InputError, check_format_version, validating
-from taxi_il.utils.lazy import resolved
 from taxi_il.utils.validation import Checked
 
 MAX_STEP_LIMIT = 1_000_000
+_DECLARED_TRAITS = (
+    *("shares_reward", "takes_turns", "shapes_rewards", "state_size"),
+    *("has_chance", "has_one_start", "action_noise", "test_episodes"),
+)
 
 
 def _flat(domain: "CompiledDomain", device: torch.device) -> Preprocessor:
@@ -69,9 +75,17 @@ class CompiledDomain(SimulatedDomain):
     num_actions: int
     num_players = 1
     masks_actions = False
+    shares_reward = takes_turns = shapes_rewards = has_chance = False
+    state_size = 0
+    """With the four above, as in `Traits`."""
+    experts: ClassVar[Mapping[str, Callable[..., Any]]] = {}
+    """Each makes an expert from the domain and a device. Policies are measured against the first."""
+    tuned: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Default settings for `bc`, `ppo` and `ppo_finetune`, over those of `agents/presets/compiled.toml`."""
     steps_per_second: float = 4
-    """Of a replay."""
-    features: ClassVar[Mapping[str, Features]] = {"flat": Features(_flat)}
+    legend = Recording.legend
+    """Of a replay, like the one above."""
+    features = FeatureSet(flat=Features(_flat))
     codec: RowCodec
 
     def __init__(self, name: str | None = None, /, **settings: Any) -> None:
@@ -84,7 +98,7 @@ class CompiledDomain(SimulatedDomain):
             self.observation_space, self.num_actions, self.num_players, self.masks_actions, self.shares_reward
         )
         self._rules: dict[torch.device, Records] = {}
-        super().__init__()
+        super().__init__(**{name: getattr(self, name) for name in _DECLARED_TRAITS if hasattr(self, name)})
 
     def setup(self) -> None:
         """Set the attributes that depend on `self.settings`."""
@@ -166,14 +180,9 @@ class CompiledDomain(SimulatedDomain):
         functions = own.start, own.advance, own.observe, own.reveal, own.setup, own.tables
         return any(mentions(function, "step_limit") for function in functions)
 
-    def tuned_settings(self, config: Any) -> Mapping[str, Any]:
-        return {**resolved("agents.compiled:SETTINGS")[config.trainer], **super().tuned_settings(config)}
-
-    def layout(self, features: str) -> Mapping[str, Any]:
-        spaces_alone = SpaceCodec.of(self.observation_space, spaces.Discrete(self.num_actions), None, masked=False)
-        # An outside environment with these spaces is then read alike, so a policy can play that too.
-        is_plain = self.features.get(features) == Features(_flat) and not (self.masks_actions or self.state_size)
-        return spaces_alone.layout() | ({} if is_plain else {"kind of environment": self.kind})
+    @property
+    def transfer(self) -> Transfer:
+        return CompiledTransfer(self)
 
     def row_space(self) -> spaces.Box:
         codec, masks = self.codec, self.masks_actions * self.num_actions
@@ -203,6 +212,15 @@ class CompiledDomain(SimulatedDomain):
             raise InputError(f"{own.__name__} should set both `reveal` and `state_size`, or neither")
 
 
+class CompiledTransfer(Transfer):
+    def layout(self, features: str) -> Mapping[str, Any]:
+        task = self.domain
+        spaces_alone = SpaceCodec.of(task.observation_space, spaces.Discrete(task.num_actions), None, masked=False)
+        # An external environment with these spaces is then read alike, so a policy can play that too.
+        is_plain = task.features.get(features) == Features(_flat) and not (task.masks_actions or task.state_size)
+        return spaces_alone.layout() | ({} if is_plain else {"kind of environment": task.kind})
+
+
 class _Reader:
     layout = None
 
@@ -222,7 +240,7 @@ class _Worlds(Recording):
     domain: CompiledDomain
 
     def __init__(self, domain: CompiledDomain) -> None:
-        self.domain, self.steps_per_second = domain, domain.steps_per_second
+        self.domain, self.steps_per_second, self.legend = domain, domain.steps_per_second, domain.legend
         self._worlds: list[Record] = []
 
     def keep(self, step: Step, batch: BatchSimulator) -> None:

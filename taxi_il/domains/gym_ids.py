@@ -1,7 +1,6 @@
 """The Gymnasium ids of named tasks. `import taxi_il` registers them, so this module imports no domain."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import gymnasium
 
@@ -34,12 +33,3 @@ def register_ids(step_limits: Mapping[str, int]) -> None:
             max_episode_steps=step_limit,
             kwargs={"task": task},
         )
-
-
-def upgraded_spec(spec: dict[str, Any]) -> dict[str, Any]:
-    """For a stored `EnvSpec`, as JSON. With the entry point `make_env`, a task's step limit holds but is not listed."""
-    if spec.get("entry_point") != "taxi_il.environments:make_env" or spec["id"] not in gymnasium.registry:
-        return spec
-    own = gymnasium.spec(spec["id"])
-    limit = min(filter(None, (spec.get("max_episode_steps"), own.max_episode_steps)), default=None)
-    return spec | {"entry_point": own.entry_point, "max_episode_steps": limit}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from taxi_il.core.domain import Domain
+from taxi_il.domains.external.domain import ExternalDomain
 from taxi_il.domains.registry import defined_domain, domain_of, domain_with_id, load_domain
 from taxi_il.utils.errors import InputError
 
@@ -45,4 +46,5 @@ class DomainRef:
         env = make_env()
         sample = domain_of(env)
         env.close()
-        return sample.made_by(make_env, self.env_id)
+        # A task of ours needs no more of them, since the simulator plays it.
+        return sample.made_by(make_env, self.env_id) if isinstance(sample, ExternalDomain) else sample

@@ -21,6 +21,7 @@ from taxi_il.domains.external.probing import space_codec
 from taxi_il.domains.gym_ids import gym_id, register_ids
 from taxi_il.domains.hanabi.domain import Hanabi
 from taxi_il.domains.overcooked.domain import Overcooked
+from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.trial import try_out
 from taxi_il.utils.errors import InputError, parse_toml, read_text, unknown, validating
@@ -43,7 +44,7 @@ _NEUTRAL_WRAPPERS = {
 }
 """Those of Gymnasium and PettingZoo that leave a task as it is."""
 
-_BUILT_IN: tuple[type[Domain], ...] = (TaxiDomain, CartPole, BalanceBeam, Hanabi, Overcooked)
+_BUILT_IN: tuple[type[SimulatedDomain], ...] = (TaxiDomain, CartPole, BalanceBeam, Hanabi, Overcooked)
 DOMAINS = {domain.kind: domain for domain in _BUILT_IN}
 _tasks_of_file: dict[Path, list[str]] = {}
 
@@ -56,7 +57,7 @@ def register_domain(domain: Kind) -> Kind:
         and isinstance(getattr(domain, "kind", None), str)
     ):
         raise InputError(f"expected a subclass of CompiledDomain that sets `kind`, not {domain!r}")
-    if any(own.kind == domain.kind and own is not domain for own in _BUILT_IN):
+    if any(own.kind == domain.kind and own is not domain for own in (*_BUILT_IN, ExternalDomain)):
         raise InputError(f"{domain.kind} is one of taxi-il's own domains; give {domain.__name__} another `kind`")
     for name in (domain.kind, *domain.tasks):
         if name != name.strip().lower() or not name.replace("-", "_").isidentifier():
@@ -72,11 +73,11 @@ def register_domain(domain: Kind) -> Kind:
     return domain
 
 
-def named_tasks() -> dict[str, type[Domain]]:
+def named_tasks() -> dict[str, type[SimulatedDomain]]:
     return {name: domain for domain in DOMAINS.values() for name in domain.tasks}
 
 
-def load_domain(task: str | Path) -> Domain:
+def load_domain(task: str | Path) -> SimulatedDomain:
     """A named task, the task in a file, or a task that a Python file registers: FILE.py, or FILE.py:TASK."""
     source, marker, wanted = str(task).partition(".py:")
     if marker or source.lower().endswith(".py"):
@@ -100,7 +101,7 @@ def load_domain(task: str | Path) -> Domain:
     return domain.from_file(path)
 
 
-def defined_domain(name: str, definition: Mapping[str, Any]) -> Domain:
+def defined_domain(name: str, definition: Mapping[str, Any]) -> SimulatedDomain:
     return _domain_for(definition).from_definition(name, definition)
 
 
@@ -118,6 +119,11 @@ def described_domain(description: Mapping[str, Any]) -> Domain:
     return ExternalDomain.from_id(description["env_id"], description["spaces"])
 
 
+def task_of_env(env: Any) -> SimulatedDomain | None:
+    """The task that a bare environment plays, if it is one of a known domain's."""
+    return next(filter(None, (kind.of_env(env) for kind in DOMAINS.values())), None)
+
+
 def domain_of(source: Any) -> Domain:
     """The domain of an environment, or of a task's name or file.
 
@@ -131,7 +137,7 @@ def domain_of(source: Any) -> Domain:
     if not hasattr(source, "unwrapped"):
         raise InputError(f"expected an environment or a task's name, not {source!r}")
     name = type(source.unwrapped).__name__
-    if domain := next(filter(None, (kind.of_env(source.unwrapped) for kind in DOMAINS.values())), None):
+    if domain := task_of_env(source.unwrapped):
         layer, limits = source, []
         while layer is not source.unwrapped:
             if isinstance(layer, gymnasium.wrappers.TimeLimit):
@@ -161,7 +167,7 @@ def check_integer(name: str, value: object, least: int) -> None:
         raise InputError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
-def _domain_for(definition: Mapping[str, Any]) -> type[Domain]:
+def _domain_for(definition: Mapping[str, Any]) -> type[SimulatedDomain]:
     kind = str(definition.get("domain", _UNNAMED_KIND)).strip().lower()
     if kind not in DOMAINS:
         raise InputError(
@@ -177,7 +183,7 @@ def _domain_with_own_key(keys: Mapping[str, Any]) -> str | None:
     return next((own.kind for own in compiled if own_keys & {*own.Settings.model_fields, *own.other_keys}), None)
 
 
-def _task_in_source(path: Path, wanted: str) -> Domain:
+def _task_in_source(path: Path, wanted: str) -> SimulatedDomain:
     """Runs the file, once. Without `wanted`, it gives the first task that the file registers."""
     if path.resolve() not in _tasks_of_file:
         before, name = list(DOMAINS.values()), f"taxi_il_task_{path.stem}"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pettingzoo import AECEnv
 
-from taxi_il.core.domain import Workload
+from taxi_il.core.parts import Workload
 from taxi_il.envs.external.host_batch import is_parallel
 from taxi_il.envs.external.spaces import MASK_KEY
 

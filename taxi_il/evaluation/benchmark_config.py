@@ -3,10 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-import tyro
-
 from taxi_il.training.config import Count, Device, Natural, Positive
-from taxi_il.utils.validation import Checked
+from taxi_il.utils.validation import Checked, Flag
 
 
 class BenchmarkConfig(Checked):
@@ -28,7 +26,7 @@ class BenchmarkConfig(Checked):
     """Seeds the worlds and the actions."""
     device: Device = "auto"
     """Where everything runs."""
-    json_file: Annotated[Path | None, tyro.conf.arg(name="json")] = None
+    json_file: Annotated[Path | None, Flag("json")] = None
     """Also write the figures here, as JSON."""
     plot: Path | None = None
     """Also draw them here, as a PNG or SVG file."""

@@ -12,8 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taxi_il.core.domain import SUCCESS, Domain
+from taxi_il.core.domain import Domain
 from taxi_il.core.policy import Policy
+from taxi_il.core.scoring import SUCCESS
 from taxi_il.evaluation.changes import Change
 from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import Episodes, batches, counted, evaluate
@@ -36,6 +37,8 @@ class Entrant:
     """A trained policy's folder."""
     group: str | None = None
     """The name that it shares with the other seeds of its experiment."""
+    is_baseline: bool = False
+    """Whether it is the expert that the others are measured against."""
     clone: str | None = None
     """The name of the entrant that it was fine-tuned from."""
 
@@ -104,7 +107,7 @@ class Comparison:
             for entrant in entrants
         }
         notes = [*notes, *(f"For {name}, {cut}." for name, own in episodes.items() if (cut := own.cut_report()))]
-        notes += [note for name, own in episodes.items() for note in _setbacks_overcome(name, own, domain)]
+        notes += [note for name, own in episodes.items() for note in _agent_failures_overcome(name, own, domain)]
         notes += [f"{own.name} {caveat}." for own in entrants for caveat in own.policy.caveats(domain)]
 
         def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
@@ -130,7 +133,7 @@ class Comparison:
 
     @property
     def expert(self) -> Entrant | None:
-        return next((entrant for entrant in self.entrants if entrant.name == self.domain.baseline), None)
+        return next((entrant for entrant in self.entrants if entrant.is_baseline), None)
 
     @property
     def yardstick(self) -> str | None:
@@ -256,7 +259,7 @@ class Comparison:
         if self.optimal_steps is not None and (solvable := np.isfinite(self.optimal_steps)).any():
             measures["gap"] = gap_of(steps[solvable], self.optimal_steps[solvable])
             # With chance the optimum is an expectation, and one episode's length is mostly luck.
-            if not self.domain.has_chance:
+            if not self.domain.traits.has_chance:
                 measures["played_optimally"] = share_of((solved & (steps <= self.optimal_steps))[solvable])
         return Score(entrant.name, entrant.features, mean_of(episodes.returns), mean_of(steps), **measures)
 
@@ -268,10 +271,10 @@ def _evaluate(name: str, policy: Policy, domain: Domain, count: int, seed: int, 
         raise InputError(f"evaluating {name}: {error}") from None
 
 
-def _setbacks_overcome(name: str, episodes: Episodes, domain: Domain) -> Iterator[str]:
+def _agent_failures_overcome(name: str, episodes: Episodes, domain: Domain) -> Iterator[str]:
     """The table's failures are of unsolved episodes, so would not show a crash that the other agents made up for."""
     for code in domain.scoring.failures.values():
-        if count := int(((episodes.setbacks == code) & (episodes.outcomes == SUCCESS)).sum()):
+        if count := int(((episodes.agent_failures == code) & (episodes.outcomes == SUCCESS)).sum()):
             yield f"For {name}, {counted(count, 'solved episode')} lost an agent: {domain.scoring.name_of(code)}."
 
 

@@ -3,29 +3,28 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-import tyro
 from pydantic import Field
 
-from taxi_il.training.config import Choice, Device, Fraction, Natural
-from taxi_il.utils.validation import Checked, WhenBare
+from taxi_il.training.config import Device, Fraction, Natural
+from taxi_il.utils.validation import POSITIONAL, Checked, Flag
 
 XAxis = Literal["steps", "seconds", "labels"]
 
 
 class PlayConfig(Checked):
-    policies: tyro.conf.Positional[tuple[str, ...]] = ()
+    policies: Annotated[tuple[str, ...], POSITIONAL] = ()
     """Run folders, pretrained names, random, or the domain's experts, such as bfs and optimal."""
     task: str | None = None
     """A named task, or a TOML, layout or Python file. Default: that of --starts or of the first run, else pickup3."""
     env_id: str | None = None
     """Instead of a task: a Gymnasium id, or `module:parallel_env` for PettingZoo."""
-    backend: str = "simulator"
-    """What plays a task: our compiled simulator, or another that its domain offers, such as multi_taxi."""
+    backend: str | None = None
+    """What plays a task: by default our compiled simulator, or another that its domain offers, such as multi_taxi."""
     starts: Path | None = None
     """A JSON file of starts to play, instead of drawn ones."""
     action_noise: Fraction | None = None
     """Replace each agent's action by a random one with this chance. Kitchens offer it. Default: the task's own."""
-    sample: Choice = None
+    sample: bool | None = None
     """Networks sample their actions, or with --no-sample play greedily. Default: as each checkpoint says."""
     seed: Natural = 0
     """Seeds any sampling, and chooses the starts, which are never those of training or of choosing a checkpoint."""
@@ -42,9 +41,9 @@ class EvaluateConfig(PlayConfig):
     """Default: all of --starts, else 10,000 on the simulator, and 100 in a kitchen or an outside environment."""
     cross_play: bool = False
     """For a team of two: also pair every policy with every other, in both seats, and print that table."""
-    json_file: Annotated[Path | None, tyro.conf.arg(name="json")] = None
+    json_file: Annotated[Path | None, Flag("json")] = None
     """Also write the table here, as JSON."""
-    report: Annotated[Path | None, WhenBare("report")] = None
+    report: Annotated[Path | None, Flag(bare="report")] = None
     """Write report.html, comparison.json, comparison.csv and curves.png in this folder; with none, in `report`."""
     x_axis: XAxis = "steps"
     """What the report's curves are drawn against: environment steps, seconds of training, or the expert's labels."""

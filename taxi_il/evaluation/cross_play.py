@@ -34,5 +34,5 @@ class Team(Policy):
 
 
 def check_has_two_seats(domain: Domain) -> None:
-    if len(domain.codec.agents) != 2 or not domain.shares_reward:
+    if len(domain.codec.agents) != 2 or not domain.traits.shares_reward:
         raise InputError(f"cross-play is for a team of two with one reward, which {domain.name} does not have")

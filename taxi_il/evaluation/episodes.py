@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from taxi_il.core.batch import BatchEnv, Step
-from taxi_il.core.domain import SUCCESS, Domain
+from taxi_il.core.domain import Domain
 from taxi_il.core.policy import Policy
+from taxi_il.core.scoring import SUCCESS
 from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
@@ -36,9 +37,9 @@ class Episodes:
     """Whether it ran out of time while getting nowhere. None where that was not looked for."""
     cut: np.ndarray | None = None
     """Whether we stopped it before the environment did."""
-    setbacks: np.ndarray | None = None
+    agent_failures: np.ndarray | None = None
     """The code of a failure that struck an agent while others could go on, or 0."""
-    setback_steps: np.ndarray | None = None
+    agent_failure_steps: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: list["Episodes"]) -> "Episodes":
@@ -49,16 +50,18 @@ class Episodes:
         """Where steps are the score, a failed episode counts as the limit, so that dying early does not look quick."""
         if not domain.scoring.minimizes_steps:
             return self.steps
-        return np.where(self.outcomes == SUCCESS, self.steps, np.maximum(self.steps, domain.step_limit or 0))
+        return np.where(self.outcomes == SUCCESS, self.steps, np.maximum(self.steps, domain.traits.step_limit or 0))
 
     def scores(self, domain: Domain) -> np.ndarray:
         return self.charged_steps(domain) if domain.scoring.minimizes_steps else self.returns
 
     def outcome_steps(self) -> np.ndarray:
         """When each outcome came about. A taxi that crashes at step 9 gives 9, however long the others drive on."""
-        if self.setbacks is None or self.setback_steps is None:
+        if self.agent_failures is None or self.agent_failure_steps is None:
             return self.steps
-        return np.where((self.setbacks > 0) & (self.setbacks == self.outcomes), self.setback_steps, self.steps)
+        return np.where(
+            (self.agent_failures > 0) & (self.agent_failures == self.outcomes), self.agent_failure_steps, self.steps
+        )
 
     def cut_report(self) -> str | None:
         if self.cut is None or not self.cut.any():
@@ -94,7 +97,7 @@ def evaluate(
 ) -> Episodes:
     """`title` heads the progress that a long evaluation shows."""
     parts: list[Episodes] = []
-    size = domain.evaluation_batch_size if policy.takes_batches else 1
+    size = domain.traits.evaluation_batch_size if policy.takes_batches else 1
     with (
         closing(EvaluationProgress(title, num_episodes)) as progress,
         closing(batches(domain, num_episodes, seed, device, size)) as all_batches,
@@ -113,38 +116,38 @@ def play_and_judge(
     progress: EvaluationProgress | None = None,
 ) -> Episodes:
     """`play`, with what the domain can add: which episodes were deadlocked, and when one began to fail."""
-    frames, window = itertools.count(), domain.deadlock_window() if domain.step_limit else None
+    frames, diagnostics, limit = itertools.count(), domain.diagnostics(), domain.traits.step_limit
     when_window_opened = []
-    setbacks, setback_steps = np.zeros(batch.num_envs, np.int8), np.zeros(batch.num_envs, np.int64)
+    agent_failures, agent_failure_steps = np.zeros(batch.num_envs, np.int8), np.zeros(batch.num_envs, np.int64)
 
     def note(step: Step) -> None:
         frame = next(frames)
         # Elsewhere a row of NaNs stands for an agent that has left.
-        if domain.is_simulated and step.obs.is_floating_point() and step.obs.isnan().any():
+        if domain.traits.is_simulated and step.obs.is_floating_point() and step.obs.isnan().any():
             raise _not_finite("an observation is nan", frame)
-        if window and frame + window == domain.step_limit:
-            when_window_opened.append(domain.work_left(step.obs))
-        if (now := domain.setbacks(batch)) is not None:
-            setback_steps[now != setbacks] = frame
-            setbacks[:] = now
+        if diagnostics and frame + diagnostics.deadlock_window == limit:
+            when_window_opened.append(diagnostics.work_left(step.obs))
+        if diagnostics and (now := diagnostics.agent_failures(batch)) is not None:
+            agent_failure_steps[now != agent_failures] = frame
+            agent_failures[:] = now
         if on_frame:
             on_frame(step)
 
-    episodes = play(policy, batch, note, domain.step_limit, progress)
-    deadlocked = np.zeros(batch.num_envs, bool) if window else None
-    if when_window_opened:
-        made_no_headway = (domain.work_left(batch.latest.obs) >= when_window_opened[0]).cpu().numpy()
-        timed_out = (episodes.steps == domain.step_limit) & (
-            episodes.outcomes == domain.scoring.failures["out_of_time"]
-        )
+    episodes = play(policy, batch, note, limit, progress)
+    deadlocked = np.zeros(batch.num_envs, bool) if diagnostics and limit else None
+    if diagnostics and when_window_opened:
+        made_no_headway = (diagnostics.work_left(batch.latest.obs) >= when_window_opened[0]).cpu().numpy()
+        timed_out = (episodes.steps == limit) & (episodes.outcomes == domain.scoring.failures["out_of_time"])
         deadlocked = made_no_headway & timed_out
-    return replace(episodes, deadlocked=deadlocked, setbacks=setbacks, setback_steps=setback_steps)
+    return replace(
+        episodes, deadlocked=deadlocked, agent_failures=agent_failures, agent_failure_steps=agent_failure_steps
+    )
 
 
 def batches(
     domain: Domain, num_episodes: int, seed: int, device: torch.device = CPU, size: int | None = None
 ) -> Generator[BatchEnv, None, None]:
-    size = size or domain.evaluation_batch_size
+    size = size or domain.traits.evaluation_batch_size
     for first in range(0, num_episodes, size):
         episodes = range(first, min(first + size, num_episodes))
         with closing(domain.evaluation_batch(episodes, device, seed)) as batch:

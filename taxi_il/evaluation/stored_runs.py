@@ -1,6 +1,5 @@
 """What a run's folder says of its training, and which runs may be averaged as the seeds of one experiment."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from taxi_il.training.clones import params_of_clone
-from taxi_il.training.config import TrainingConfig
+from taxi_il.training.config import TrainingConfig, read_params_file
 from taxi_il.training.locations import METRICS, PARAMS
 from taxi_il.training.run_folder import read_metrics
-from taxi_il.utils.errors import InputError, read_text, validating
+from taxi_il.utils.errors import InputError, validating
 
 _NOT_OF_THE_EXPERIMENT = {"format_version", "seed", "workers", "threads", "compile", "cuda_graphs", "tensorboard"}
 
@@ -25,11 +24,7 @@ class StoredRun:
 
     @classmethod
     def read(cls, folder: Path) -> "StoredRun":
-        text = read_text(folder / PARAMS)
-        with validating(folder / PARAMS):
-            params = json.loads(text)
-            if not isinstance(params, dict):
-                raise InputError("should hold a JSON object of settings")
+        params = read_params_file(folder / PARAMS)
         with validating(folder / METRICS):
             return cls(folder, params, read_metrics(folder))
 
@@ -50,7 +45,7 @@ class StoredRun:
 
 
 def _of_the_experiment(params: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A setting that an older release did not store was at its default."""
+    """A setting that the file lacks counts as its plain default."""
     settings = {name: field.default for name, field in TrainingConfig.model_fields.items()} | params
     if settings.get("task_definition"):
         del settings["task"]  # only a name, or one of many ways to spell a path

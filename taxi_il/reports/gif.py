@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from taxi_il.core.domain import SUCCESS
+from taxi_il.core.scoring import SUCCESS
 from taxi_il.reports.replay import Replay
 from taxi_il.training.locations import checkpoint_dir
 from taxi_il.utils.drawing import ALARM, INK, MUTED, PAPER, font
@@ -73,7 +73,7 @@ def _frame(title: str, replays: Sequence[Replay], step: int) -> Image.Image:
 
 
 def _verdict_colour(replay: Replay) -> str:
-    if replay.setback or replay.outcome in replay.scoring.failures.values():
+    if replay.agent_failure or replay.outcome in replay.scoring.failures.values():
         return ALARM
     return _GREEN if replay.outcome == SUCCESS and replay.scoring.outcomes else MUTED
 

@@ -28,6 +28,7 @@ class _Overview:
     name: str
     caption: str
     png: bytes
+    legend: str
 
 
 def write_report(
@@ -43,7 +44,7 @@ def write_report(
     runs = {
         group: [entrant.run for entrant in entrants if entrant.run] for group, entrants in comparison.groups().items()
     }
-    joint_features = [name for name, features in comparison.domain.features.items() if features.shield]
+    joint_features = [name for name, features in comparison.domain.features.items() if features.are_joint]
     options = CurveOptions(x_axis, is_clone_unchanged, joint_features)
     figures = curves_figure(runs, baselines, options, curve_notes), spread_figure(comparison)
     curves, spread = (_png(figure.savefig) if figure else None for figure in figures)
@@ -87,12 +88,12 @@ def _worst_episodes(comparison: Comparison, yardstick: Entrant | None) -> dict[i
         caption = played.summary()
         if not domain.scoring.minimizes_steps:
             caption += f", with a return of {comparison.episodes[entrant.name].returns[episode]:g}"
-        return _Overview(entrant.name, caption, _png(played.recording.overview().save))
+        return _Overview(entrant.name, caption, _png(played.recording.overview().save), played.recording.legend)
 
     pair = {entrant.name: entrant for entrant in (subject, yardstick)}.values()
     return {
         episode: [overview(entrant, episode) for entrant in pair]
-        for episode in comparison.worst_episodes(subject.name, 1 if domain.repeats_itself else _WORST_EPISODES)
+        for episode in comparison.worst_episodes(subject.name, 1 if domain.traits.repeats_itself else _WORST_EPISODES)
     }
 
 

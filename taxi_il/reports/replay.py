@@ -31,29 +31,29 @@ class Replay:
             entrant.policy.reseed(seed, episode)
             with closing(EvaluationProgress(f"Playing {entrant.name}", 1)) as progress:
                 played = play_and_judge(entrant.policy, batch, domain, on_frame, progress)
-        assert played.setbacks is not None and played.setback_steps is not None
+        assert played.agent_failures is not None and played.agent_failure_steps is not None
         self.steps, self.outcome = int(played.steps[0]), int(played.outcomes[0])
         self._ending = "cut short" if played.cut_report() else self.scoring.name_of(self.outcome)
-        self._setback_step, code = int(played.setback_steps[0]), int(played.setbacks[0])
-        is_early = code and (code != self.outcome or self._setback_step < self.steps)
-        self.setback = f"{self.scoring.name_of(code)} at step {self._setback_step:,}" if is_early else ""
+        self._agent_failure_step, code = int(played.agent_failure_steps[0]), int(played.agent_failures[0])
+        is_early = code and (code != self.outcome or self._agent_failure_step < self.steps)
+        self.agent_failure = f"{self.scoring.name_of(code)} at step {self._agent_failure_step:,}" if is_early else ""
         """A failure of some agents that did not end the episode."""
-        self._setback_is_outcome = code == self.outcome
+        self._agent_failure_is_outcome = code == self.outcome
 
     def progress(self, step: int) -> str:
         step = min(step, self.steps)
         return f"step {step}, return {round(self._returns[step], 2):g}"
 
     def verdict(self, step: int) -> str:
-        """Empty until there has been a setback, or the episode has ended."""
-        setback = self.setback if step >= self._setback_step else ""
-        if step < self.steps or (setback and self._setback_is_outcome):
-            return setback
-        return f"{self._ending}, {setback}" if setback else self._ending
+        """Empty until an agent has failed, or the episode has ended."""
+        failure = self.agent_failure if step >= self._agent_failure_step else ""
+        if step < self.steps or (failure and self._agent_failure_is_outcome):
+            return failure
+        return f"{self._ending}, {failure}" if failure else self._ending
 
     def summary(self) -> str:
-        ending = "ended" if self.setback and self._setback_is_outcome else self._ending
-        return ", ".join(filter(None, [self.setback, f"{ending} after {counted(self.steps, 'step')}"]))
+        ending = "ended" if self.agent_failure and self._agent_failure_is_outcome else self._ending
+        return ", ".join(filter(None, [self.agent_failure, f"{ending} after {counted(self.steps, 'step')}"]))
 
     def text(self, step: int, coloured: bool) -> str:
         return self.recording.text(min(step, self.steps), coloured)

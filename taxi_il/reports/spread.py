@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from taxi_il.core.domain import SUCCESS
+from taxi_il.core.scoring import SUCCESS
 from taxi_il.evaluation.comparison import RANDOM, Comparison
 from taxi_il.reports.charts import style_axes
 from taxi_il.utils.drawing import MUTED

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from taxi_il.core.domain import SUCCESS, Domain
+from taxi_il.core.scoring import SUCCESS
 from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Score, finite_mean
 from taxi_il.evaluation.episodes import counted
 from taxi_il.evaluation.intervals import Estimate
@@ -41,7 +41,8 @@ def _failures(score: Score) -> str:
     )
 
 
-def _columns(domain: Domain) -> dict[str, Callable[[Score], str]]:
+def _columns(comparison: Comparison) -> dict[str, Callable[[Score], str]]:
+    domain, expert = comparison.domain, comparison.expert and comparison.expert.name
     by_steps = domain.scoring.minimizes_steps
     return {
         "policy": lambda score: score.name,
@@ -51,7 +52,7 @@ def _columns(domain: Domain) -> dict[str, Callable[[Score], str]]:
         "return": lambda score: _plus_minus(score.mean_return, ".2f"),
         "steps": lambda score: _plus_minus(score.mean_steps, ".2f"),
         "steps when solved": lambda score: _plus_minus(score.steps_when_solved, ".2f"),
-        f"{'steps' if by_steps else 'return'} vs {domain.baseline}": lambda score: _plus_minus(
+        f"{'steps' if by_steps else 'return'} vs {expert}": lambda score: _plus_minus(
             score.steps_vs_expert if by_steps else score.return_vs_expert, "+.3f"
         ),
         "gap": lambda score: _plus_minus(score.gap, ".2%"),
@@ -64,7 +65,7 @@ def _columns(domain: Domain) -> dict[str, Callable[[Score], str]]:
 def table_cells(comparison: Comparison) -> list[list[str]]:
     """The header, then a row for each score. Columns with nothing in them are left out."""
     scores = comparison.scores()
-    columns = [[title, *(cell(score) for score in scores)] for title, cell in _columns(comparison.domain).items()]
+    columns = [[title, *(cell(score) for score in scores)] for title, cell in _columns(comparison).items()]
     return [list(row) for row in zip(*(column for column in columns if any(column[1:])), strict=True)]
 
 

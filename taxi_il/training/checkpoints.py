@@ -11,10 +11,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from taxi_il.training.migrations import FORMAT_VERSION, upgrade_checkpoint
 from taxi_il.utils.errors import InputError, check_format_version
 from taxi_il.utils.files import write_atomically
 
-CHECKPOINT_FORMAT_VERSION = 1
 _METADATA_KEY = "taxi_il"
 _TENSOR, _CHECKSUM = "$tensor", "$crc32"
 
@@ -30,14 +30,19 @@ def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
             return {key: set_aside(item, f"{name}/{key}" if name else key) for key, item in value.items()}
         return value
 
-    outline = set_aside({"format_version": CHECKPOINT_FORMAT_VERSION, **state}, "")
+    outline = set_aside({**state, "format_version": FORMAT_VERSION}, "")
     # Not a metadata key of its own: safetensors writes those in any order, and equal states should give equal files.
     outline[_CHECKSUM] = _checksum(outline, tensors)
     write_atomically(path, save(tensors, {_METADATA_KEY: json.dumps(outline, allow_nan=False)}))
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
-    """Tensors come back on the CPU, wherever they were saved from. A file without a checksum is taken on trust."""
+    """In today's format. Tensors come back on the CPU, wherever they were saved from."""
+    return upgrade_checkpoint(load_as_stored(path))
+
+
+def load_as_stored(path: Path) -> dict[str, Any]:
+    """A file without a checksum is taken on trust."""
     with _opened(path) as (file, outline):
         tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118, it is no dict
     if _CHECKSUM in outline and outline.pop(_CHECKSUM) != _checksum(outline, tensors):
@@ -58,7 +63,7 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
 def load_plain_data(path: Path) -> dict[str, Any]:
     """A checkpoint with placeholders for its tensors. It reads only the header, so the checksum goes unchecked."""
     with _opened(path) as (_, outline):
-        return outline
+        return upgrade_checkpoint(outline)
 
 
 @contextmanager
@@ -72,7 +77,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, dict[str, Any]]]:
             outline = json.loads((file.metadata() or {}).get(_METADATA_KEY, "null"))
             if not isinstance(outline, dict):
                 raise InputError(f"{path} is a safetensors file, but not a taxi-il checkpoint")
-            check_format_version(path, outline, CHECKPOINT_FORMAT_VERSION)
+            check_format_version(path, outline, FORMAT_VERSION)
             yield file, outline
     except (SafetensorError, json.JSONDecodeError) as error:
         raise InputError(f"{path} is truncated or damaged ({error})") from None

@@ -8,35 +8,33 @@ from typing import Any
 
 import torch
 
-from taxi_il.training.checkpoints import load_checkpoint, load_plain_data
+from taxi_il.training.checkpoints import load_as_stored, load_plain_data
 from taxi_il.training.config import read_params_file
 from taxi_il.training.locations import BEST, LAST, PARAMS, find_policy
 from taxi_il.utils.errors import InputError
 
-CLONE_KEYS = ("clone_checksum", "clone_params")
-"""In the run's last checkpoint."""
-
 
 def record_of_clone(init: str | Path) -> dict[str, Any]:
-    return {"clone_checksum": checksum_of_policy(init), "clone_params": _params_beside(init)}
+    """For the run's last checkpoint."""
+    return {"checksum": checksum_of_policy(init), "params": _params_beside(init)}
 
 
 def checksum_of_policy(run: str | Path) -> int:
     """Of the weights alone, so that it outlasts a new way to store them."""
     checksum = 0
-    for _, tensor in sorted(load_checkpoint(find_policy(run))["model"].items()):
+    for _, tensor in sorted(load_as_stored(find_policy(run))["model"].items()):
         checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().tobytes(), checksum)
     return checksum
 
 
 def checksum_of_clone(run: Path) -> int | None:
     """What a fine-tuned run has recorded, if anything."""
-    return _recorded(run, "clone_checksum")
+    return _recorded(run, "checksum")
 
 
 def params_of_clone(run: Path, init: str) -> dict[str, Any] | None:
     """The settings of the run that it was fine-tuned from, as it recorded them, or else as they are now."""
-    return _recorded(run, "clone_params") or _params_beside(init)
+    return _recorded(run, "params") or _params_beside(init)
 
 
 def find_clone(run: Path, named_runs: Mapping[str, Path]) -> str | None:
@@ -60,7 +58,7 @@ def find_clone(run: Path, named_runs: Mapping[str, Path]) -> str | None:
 
 def _recorded(run: Path, key: str) -> Any:
     with suppress(InputError, FileNotFoundError):
-        return load_plain_data(run / LAST).get(key)
+        return load_plain_data(run / LAST).get("clone", {}).get(key)
 
 
 def _params_beside(policy: str | Path) -> dict[str, Any] | None:

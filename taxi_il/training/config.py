@@ -1,19 +1,16 @@
 """The settings that every trainer has. A config class is also its command's flags, and its `params.json`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-import tyro
 from pydantic import Field
 
+from taxi_il.training.migrations import FORMAT_VERSION, upgrade_params
 from taxi_il.utils.errors import InputError, check_format_version, read_text, validating
-from taxi_il.utils.validation import Checked
-
-PARAMS_FORMAT_VERSION = 1
-_FEWEST_EVALUATIONS = 8
-"""After the one at the start, so that a run has a curve to show."""
+from taxi_il.utils.validation import NO_FLAG, Checked, Flag
 
 # The ceilings keep arithmetic on these within int64 and float32.
 Count = Annotated[int, Field(ge=1, le=10**15)]
@@ -21,16 +18,29 @@ Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0, le=10**9)]
 NonNegative = Annotated[float, Field(ge=0, le=10**9)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
-Choice = Annotated[bool | None, tyro.conf.DisallowNone]
-"""A pair of flags, such as --sample and --no-sample, and None where neither is given."""
 Device = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True)
+class Ignored:
+    """A case in which a run ignores a setting, in whole or in part. The first that holds gives its warning."""
+
+    when: Callable[[Any], object]
+    """Of a `Run`, from `agents/experiment/ignored_settings.py`."""
+    message: str
+    """It follows the setting's name, and may quote the `run`."""
+
+
+OFFLINE = Ignored(lambda run: run.is_offline, "does nothing when cloning demonstrations without dagger")
+_OWN_NETWORK = Ignored(lambda run: run.has_own_network, "does nothing with a network of your own")
 
 
 class TrainingConfig(Checked):
     """A setting that is not given takes its value from --config, then from the task's tuned defaults."""
 
     trainer: ClassVar[str]
-    NOT_STORED: ClassVar[set[str]] = {"out", "resume", "overwrite", "config", "seeds", "device"}
+    shows_defaults: ClassVar[bool] = False
+    NOT_STORED: ClassVar[set[str]] = {"out", "resume", "overwrite", "config", "seeds", "device", "print_config"}
     """These say where and how to run an experiment, and are no part of it."""
     MAY_CHANGE_ON_RESUME: ClassVar[set[str]] = {
         "n_timesteps",
@@ -42,28 +52,44 @@ class TrainingConfig(Checked):
         "tensorboard",
     }
 
-    task: str = "pickup3"
-    """A named task, a TOML or layout file, or a Python file that registers a domain."""
-    task_definition: Annotated[dict[str, Any] | None, tyro.conf.Suppress] = None
+    task: Annotated[
+        str, Ignored(lambda run: run.has_make_env, "does nothing with make_env, whose environments are played instead")
+    ] = "pickup3"
+    """A named task, a TOML or layout file, or a Python file that registers a domain. Default: that of the
+    run's inputs, such as --config, --init or --demonstrations, else pickup3."""
+    task_definition: Annotated[dict[str, Any] | None, NO_FLAG] = None
     """The task written out, so that `params.json` re-runs without the task's files."""
-    task_definition_of: Annotated[str | None, tyro.conf.Suppress] = None
+    task_definition_of: Annotated[str | None, NO_FLAG] = None
     """The task that was written out. It shows whether `task` has since been edited."""
-    python_arguments: Annotated[tuple[Literal["make_env", "network", "expert"], ...], tyro.conf.Suppress] = ()
+    python_arguments: Annotated[tuple[Literal["make_env", "network", "expert"], ...], NO_FLAG] = ()
     """What `train` was handed that no file can hold, and that a resume or a repeat therefore needs again."""
-    env_id: str | None = None
+    env_id: Annotated[
+        str | None,
+        Ignored(
+            lambda run: run.has_make_env and not run.env_id,
+            "does nothing, since make_env makes one of taxi-il's own tasks",
+        ),
+    ] = None
     """Instead of a task: a Gymnasium id, `module:Env-v0`, or `module:parallel_env` for PettingZoo."""
-    backend: str = "simulator"
+    backend: Annotated[
+        str,
+        Ignored(lambda run: run.env_id, "does nothing with an external environment, which plays itself"),
+        Ignored(lambda run: len(run.traits.backends) == 1, "does nothing: only the simulator plays this task"),
+    ] = "simulator"
     """What plays a task: our compiled simulator, or another that its domain offers, such as multi_taxi."""
     features: str | None = None
     """What the network sees, among those that the domain offers. Default: the task's own choice."""
-    action_noise: Fraction | None = None
+    action_noise: Annotated[
+        Fraction | None,
+        Ignored(lambda run: run.is_offline, "does nothing with demonstrations; set it in the task that you record"),
+    ] = None
     """In training, the chance that an action is replaced by a random one. Kitchens: the task's own, or else 0.05."""
     seed: Natural = 0
-    """Seeds the weights, the worlds and all sampling."""
+    """Seeds the weights, the worlds and all sampling. Default: 0."""
     seeds: tuple[Natural, ...] = ()
     """Make one run for each of these, in OUT/seed0, OUT/seed1 and so on."""
     device: Device = "auto"
-    """Where networks, buffers and updates live."""
+    """Where networks, buffers and updates live. Default: auto, a GPU if there is one."""
     out: Path | None = None
     """The run's folder. Default: checkpoints/TASK/TRAINER."""
     resume: bool = False
@@ -72,14 +98,22 @@ class TrainingConfig(Checked):
     """Replace the run in --out, or with --seeds the runs of those seeds. Any others stay."""
     config: Path | None = None
     """A params.json to take the settings from."""
+    print_config: bool = False
+    """Print each setting with its value and its source, and train nothing."""
 
     n_timesteps: Count = 1_000_000
     """Environment steps to train for, rounded up to whole iterations."""
-    num_envs: Annotated[Count, tyro.conf.arg(aliases=["--n-envs"])] = 8
+    num_envs: Annotated[Count, Flag(aliases=("--n-envs",))] = 8
     """Worlds stepped together, over all processes."""
     horizon: Count = 256
     """Steps in each world per iteration."""
-    batch_size: Count = 256
+    batch_size: Annotated[
+        Count,
+        Ignored(
+            lambda run: hasattr(run, "n_epochs") and run.batch_size > run.rollout_size,
+            "is cut to the rollout's {run.rollout_size:,} samples; raise num_envs or horizon",
+        ),
+    ] = 256
     """Samples per gradient step, over all processes."""
     learning_rate: Positive = 3e-4
     """The optimiser's step size."""
@@ -89,44 +123,67 @@ class TrainingConfig(Checked):
     """Lower the learning rate linearly to zero."""
     clip_grad_norm: NonNegative = 0.5
     """The largest gradient norm, for actor and critic each. 0 turns clipping off."""
-    width: Count = 64
+    width: Annotated[Count, _OWN_NETWORK] = 64
     """Units in a hidden layer, at most 4,096."""
-    depth: Count = 2
+    depth: Annotated[Count, _OWN_NETWORK] = 2
     """Hidden layers, or rounds of message passing, at most 16."""
     memory: Natural = Field(default=0, le=4096)
     """Units in a recurrent core, a GRU, with which the network remembers its episode. 0 gives it none."""
-    sequence_length: Count = 16
+    sequence_length: Annotated[
+        Count,
+        Ignored(lambda run: not run.memory, "does nothing without memory"),
+        Ignored(lambda run: run.is_offline, "does nothing with demonstrations, which are replayed whole"),
+        Ignored(
+            lambda run: run.sequence_length > run.horizon, "is cut to the rollout's {run.horizon} steps; raise horizon"
+        ),
+    ] = 16
     """With memory: the consecutive steps that a gradient flows back through, at most the horizon."""
-    orthogonal_init: bool = True
+    orthogonal_init: Annotated[
+        bool,
+        _OWN_NETWORK,
+        Ignored(
+            lambda run: run.has_special_network,
+            "does nothing with {run.features} features, whose network is not the plain MLP",
+        ),
+    ] = True
     """Start an MLP with orthogonal weights and a nearly uniform policy."""
     normalize_observations: bool = False
     """Standardise flat features by their running mean and variance."""
-    log_std_gain: Positive = 1.0
+    log_std_gain: Annotated[
+        Positive, Ignored(lambda run: not getattr(run.action_space, "box_columns", ()), "is for Box actions alone")
+    ] = 1.0
     """How many times faster than the weights the noise on Box actions is learned. PPO raises it for a short run."""
 
-    sample: Choice = None
+    sample: bool | None = None
     """The policy plays by sampling its actions, in validation and wherever it is loaded. Default: it plays greedily,
     unless it is cloned from unsteady demonstrations or fine-tuned from a policy that samples."""
     eval_every: Count = 100_000
-    """Environment steps between evaluations, each followed by a checkpoint. Default: at most an eighth of the run."""
+    """Environment steps between evaluations, each followed by a checkpoint."""
     eval_episodes: Count = 16
     """Validation episodes, which choose the best checkpoint."""
     tensorboard: bool = False
     """Also log the metrics for TensorBoard, in the run's folder."""
-    workers: Natural = Field(default=0, le=256)
-    """Processes that step outside environments. 0 steps them in this one."""
+    workers: Annotated[
+        Natural,
+        OFFLINE,
+        Ignored(lambda run: run.traits.is_simulated, "does nothing on the simulator, which uses threads"),
+        Ignored(
+            lambda run: run.workers > run.num_envs, "is cut to {run.num_envs}, one for each environment; raise num_envs"
+        ),
+    ] = Field(default=0, le=256)
+    """Processes that step external environments. 0 steps them in this one."""
     threads: Natural = Field(default=0, le=1024)
     """CPU threads. 0 leaves PyTorch's choice."""
-    cuda_graphs: bool = False
+    cuda_graphs: Annotated[bool, OFFLINE, Ignored(lambda run: run.is_on_cpu, "does nothing on a CPU")] = False
     """On a GPU, replay the rollout and the update as CUDA graphs."""
-    compile: bool = False
+    compile: Annotated[bool, OFFLINE] = False
     """Run the networks through torch.compile."""
 
     def given(self) -> dict[str, Any]:
         """The settings that were named, as against those left to their defaults."""
         return {name: value for name, value in self if name in self.model_fields_set}
 
-    def names(self, *settings: str) -> bool:
+    def was_set(self, *settings: str) -> bool:
         """Whether any of `settings` was given."""
         return not self.model_fields_set.isdisjoint(settings)
 
@@ -143,10 +200,7 @@ class TrainingConfig(Checked):
         """`defaults` fill in the settings that were not given, or given as None."""
         given = {name: value for name, value in self.given().items() if value is not None}
         with validating():
-            config = type(self)(**{**defaults, **given})
-        if "eval_every" in given:
-            return config
-        return config.changed(eval_every=min(config.eval_every, max(config.n_timesteps // _FEWEST_EVALUATIONS, 1)))
+            return type(self)(**{**defaults, **given})
 
     def params(self) -> dict[str, Any]:
         """The content of `params.json`. It names no task, backend or expert that the run does not use."""
@@ -154,7 +208,7 @@ class TrainingConfig(Checked):
         unused |= {name for name in ("task_definition_of", "python_arguments") if not getattr(self, name)}
         settings = self.model_dump(mode="json", exclude=self.NOT_STORED | unused)
         settings["task_definition"] = settings.pop("task_definition")  # last, since it is long
-        return {"format_version": PARAMS_FORMAT_VERSION, "trainer": self.trainer, **settings}
+        return {"format_version": FORMAT_VERSION, "trainer": self.trainer, **settings}
 
     @classmethod
     def read_params(cls, path: Path) -> dict[str, Any]:
@@ -178,8 +232,5 @@ def read_params_file(path: Path) -> dict[str, Any]:
     with validating(path):
         if not isinstance(settings, dict):
             raise InputError("should hold a JSON object of settings")
-        check_format_version("the file", settings, PARAMS_FORMAT_VERSION)
-    # Files in this format may list the default task and backend beside the environment that was played instead.
-    if settings.get("env_id") and settings.get("task") == "pickup3" and settings.get("task_definition", {}) is None:
-        return {name: value for name, value in settings.items() if name not in ("task", "backend")}
-    return settings
+        check_format_version("the file", settings, FORMAT_VERSION)
+    return upgrade_params(settings)

@@ -15,7 +15,7 @@ from numba.core.event import install_timer
 from tqdm import tqdm
 
 from taxi_il.training.checkpoints import policy_state
-from taxi_il.training.clones import CLONE_KEYS, record_of_clone
+from taxi_il.training.clones import record_of_clone
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import LAST
@@ -155,13 +155,11 @@ class TrainingLoop:
         except (KeyError, RuntimeError) as error:
             cause = " ".join(str(error).split())
             raise InputError(f"{path / LAST} does not fit this run's settings and network: {cause:.200}") from None
-        best_return = saved["progress"].pop("best_return", None)
         self.progress = Progress(**saved["progress"])
-        best = {"steps": self.progress.best_steps, "eval_return": best_return}
-        self._selection.load_state_dict(saved.get("selection", {"kept": best, "top": best, "top_scores": None}))
+        self._selection.load_state_dict(saved["selection"])
         if self.progress.iterations > self._num_iterations:
             raise InputError(f"n_timesteps is {self._config.n_timesteps:,}, but {path} has had {self.progress.steps:,}")
-        self._unevaluated, self._clone = saved.get("unevaluated"), {key: saved.get(key) for key in CLONE_KEYS}
+        self._unevaluated, self._clone = saved["unevaluated"], saved["clone"]
         logged_rows = self.progress.iterations + (self._unevaluated is None)
         self._cluster.on_leader(lambda: self._folder.begin(logged_rows))
         if self._cluster.leads:
@@ -266,6 +264,6 @@ class TrainingLoop:
         state |= {
             "selection": self._selection.state_dict(),
             "unevaluated": self._unevaluated,
-            **self._clone,
+            "clone": self._clone,
         }
         self._cluster.on_leader(lambda: self._folder.save_last(state))

@@ -90,8 +90,7 @@ class RunFolder:
         saved = load_checkpoint(self.path / LAST)
         if progress := saved.get("progress"):
             self._check_iteration_size(progress["iterations"], progress["steps"])
-            is_best = progress["best_steps"] == progress["steps"]
-            self._find_best(saved.pop("best_model", saved["model"] if is_best else None), saved["blueprint"])
+            self._find_best(saved.pop("best_model"), saved["blueprint"])
         return saved
 
     def retire_old_run(self) -> None:

@@ -8,15 +8,14 @@ import sys
 import warnings
 from collections.abc import Callable
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
-import tyro
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
 
 from taxi_il.utils.errors import InputError, Interrupted, explain
 from taxi_il.utils.invocation import program_of, resume_command
-from taxi_il.utils.validation import Checked, WhenBare
+from taxi_il.utils.validation import NO_FLAG, POSITIONAL, Checked, Flag
 
 Config = TypeVar("Config", bound=Checked)
 
@@ -52,19 +51,26 @@ def run_command(
 
 
 def parse(kind: type[Config], words: list[str], prog: str | None = None) -> Config:
-    """tyro writes the help. The config gets only the named values, as text, and so knows which were left out."""
-    if "--help" in words or "-h" in words:
-        tyro.cli(kind, args=["--help"], prog=prog)
+    """The config gets only the named values, as text, and so knows which were left out."""
     parser = argparse.ArgumentParser(
-        add_help=False, allow_abbrev=False, exit_on_error=False, argument_default=argparse.SUPPRESS
+        prog,
+        "%(prog)s [options]",
+        kind.__doc__,
+        allow_abbrev=False,
+        exit_on_error=False,
+        argument_default=argparse.SUPPRESS,
     )
     flags: list[str] = []
     positional = None
     for name, field in kind.model_fields.items():
-        if tyro.conf.Positional in field.metadata:
-            positional = name
-        elif tyro.conf.Suppress not in field.metadata:
-            flags += parser.add_argument(*_flags(name, field), dest=name, **_argument_options(field)).option_strings
+        flag = next((mark for mark in field.metadata if isinstance(mark, Flag)), Flag())
+        if flag is POSITIONAL:
+            # Not an argument of the parser, which takes such words only in one unbroken row.
+            positional, parser.usage = name, f"%(prog)s [{name.upper()} ...] [options]"
+            parser.add_argument_group(name.upper(), field.description)
+        elif flag is not NO_FLAG:
+            names, options = (_hyphenated(f"--{flag.name or name}"), *flag.aliases), _argument_options(field, flag)
+            flags += parser.add_argument(*names, dest=name, help=_help(kind, field), **options).option_strings
     named, rest = parser.parse_known_args([_hyphenated(word) for word in words])
     for word in rest:
         if word.startswith("-"):
@@ -78,28 +84,26 @@ def parse(kind: type[Config], words: list[str], prog: str | None = None) -> Conf
     return kind(**vars(named), **({positional: rest} if positional and rest else {}))
 
 
-def _flags(name: str, field: FieldInfo) -> list[str]:
-    """As the help shows them, which `tyro.conf.arg` may change."""
-    aliases: list[str] = []
-    for mark in field.metadata:
-        name = getattr(mark, "name", None) or name
-        aliases += getattr(mark, "aliases", None) or ()
-    return [_hyphenated(f"--{name}"), *aliases]
+def _help(kind: type[Config], field: FieldInfo) -> str:
+    text, default = field.description or "", field.default
+    if kind.shows_defaults and not (field.is_required() or default in (None, ()) or "efault" in text):
+        text += f" Default: {' '.join(map(str, default)) if isinstance(default, tuple) else default}."
+    return text.replace("%", "%%")
 
 
-def _argument_options(field: FieldInfo) -> dict[str, Any]:
+def _argument_options(field: FieldInfo, flag: Flag) -> dict[str, Any]:
     if field.annotation in (bool, bool | None):
         return {"action": argparse.BooleanOptionalAction}
     if get_origin(field.annotation) is tuple:
-        return {"nargs": "+"}
+        return {"nargs": "+", "metavar": "VALUE"}
 
     def read(text: str) -> str | float | None:
         if int in (field.annotation, *get_args(field.annotation)) and re.fullmatch(r"\d+(\.\d+)?e\+?\d+", text.lower()):
             return float(text)  # pydantic takes 1e6 for a count, but not "1e6"
         return None if text == "None" and field.default is None else text
 
-    bare = [mark.value for mark in field.metadata if isinstance(mark, WhenBare)]
-    return {"type": read, "nargs": "?", "const": bare[0]} if bare else {"type": read}
+    shown = f"{{{','.join(get_args(field.annotation))}}}" if get_origin(field.annotation) is Literal else "VALUE"
+    return {"type": read, "metavar": shown} | ({"nargs": "?", "const": flag.bare} if flag.bare else {})
 
 
 def _hyphenated(word: str) -> str:

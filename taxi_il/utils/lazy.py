@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from importlib import import_module
-from pkgutil import resolve_name
 from typing import Any
 
 
@@ -16,8 +15,3 @@ def lazy_exports(package: str, sources: dict[str, str]) -> Callable[[str], Any]:
         return getattr(module, name, module)
 
     return load
-
-
-def resolved(value: Any) -> Any:
-    """`value`, or for text such as "experts:BfsAgent", what it names."""
-    return resolve_name(value) if isinstance(value, str) else value

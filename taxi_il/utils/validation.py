@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -13,10 +13,16 @@ from taxi_il.utils.errors import unknown
 
 
 @dataclass(frozen=True)
-class WhenBare:
-    """Marks a setting whose flag may come without a value, and gives the one that it then takes."""
+class Flag:
+    """How a command takes a setting, where that is not as `--its-name VALUE`."""
 
-    value: str
+    name: str | None = None
+    aliases: tuple[str, ...] = ()
+    bare: str | None = None
+    """The value when the flag comes without one."""
+
+
+NO_FLAG, POSITIONAL = Flag("none"), Flag("positional")
 
 
 def plain(value: Any) -> Any:
@@ -37,7 +43,9 @@ def plain(value: Any) -> Any:
 class Checked(BaseModel):
     """Frozen, checked on construction, and strict about unknown keys."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True)
+    shows_defaults: ClassVar[bool] = True
+    """In `--help`, for a command's settings."""
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ import pytest
 
 from agents import BfsAgent, FinetuneConfig, ImitationConfig, PpoConfig, load_agent
 from experts import OptimalAgent
+from experts.registry import experts_of
 from taxi_il import eval_agent, random_map, single_taxi_v0
 from taxi_il.domains.registry import load_domain, named_tasks
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -79,7 +80,7 @@ def test_the_shipped_unlike_fleet_beats_bfs():
     "name", [name for name, domain in named_tasks().items() if domain.__module__.startswith("taxi_il.")]
 )
 def test_a_shipped_policy_is_small_and_says_how_it_was_made(name):
-    run, experts = pretrained_runs()[name], load_domain(name).experts
+    run, experts = pretrained_runs()[name], experts_of(load_domain(name))
     assert sum(file.stat().st_size for file in run.iterdir()) < 1_000_000
     assert (FinetuneConfig if experts else PpoConfig).read_params(run / "params.json")["task"] == name
     assert not experts or ImitationConfig.read_params(run / "dagger-params.json")["expert"] in experts

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from experts.registry import make_expert
 from taxi_il import eval_agent, hanabi_v0
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.hanabi.domain import Hanabi
@@ -45,14 +46,14 @@ GAMES = [
 
 def choices(game):
     rows = torch.from_numpy(game.world.rows)[None]
-    best = game.domain.expert("rule_based", CPU).best_actions(rows)
+    best = game.make_expert(domain, "rule_based", CPU).best_actions(rows)
     return np.flatnonzero(best[0, game.world.record.turn]).tolist()
 
 
 @pytest.mark.parametrize(("settings", "least"), GAMES, ids=str)
 def test_it_scores_well_and_never_loses_its_last_life(settings, least):
     domain = Hanabi(**settings)
-    episodes = evaluate(domain.expert("rule_based", CPU), domain, 300, seed=0)
+    episodes = evaluate(make_expert(domain, "rule_based", CPU), domain, 300, seed=0)
     assert episodes.returns.mean() > least
     assert (episodes.outcomes == FINISHED).all()
 
@@ -66,7 +67,7 @@ def test_it_always_marks_an_action_and_only_legal_ones(settings):
     domain = Hanabi(**settings)
     batch, teacher, random = (
         domain.training_batch(32, CPU, 0),
-        domain.expert("rule_based", CPU),
+        make_expert(domain, "rule_based", CPU),
         RandomPolicy(domain.codec),
     )
     batch.reset()
@@ -98,4 +99,4 @@ def test_it_saves_a_last_copy_and_otherwise_discards_its_oldest_unhinted_card():
 def test_it_plays_the_environment():
     game = hanabi_v0.env()
     game.reset(seed=0)
-    assert np.mean(eval_agent(game, game.domain.expert("rule_based", CPU), num_episodes=5)) > 18
+    assert np.mean(eval_agent(game, game.make_expert(domain, "rule_based", CPU), num_episodes=5)) > 18

@@ -8,6 +8,7 @@ import torch
 
 from agents.agent import Agent
 from agents.networks.actor_critic import Architecture
+from experts.registry import baseline_of, make_expert
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import DOMAINS, load_domain
@@ -46,14 +47,14 @@ def contract_domains():
 
 def has_device_expert(domain):
     """The planner for kitchens searches on the CPU alone."""
-    return bool(domain.baseline) and not isinstance(domain, Overcooked)
+    return bool(baseline_of(domain)) and not isinstance(domain, Overcooked)
 
 
 def tour(domain, device, num_envs=4, steps=8):
     """Every kernel's output along random play from seed 0."""
     batch, policy = domain.training_batch(num_envs, device, seed=0), RandomPolicy(domain.codec)
-    preprocessors = [domain.preprocessor(features, device) for features in domain.features]
-    expert = domain.expert(domain.baseline, device) if has_device_expert(domain) else None
+    preprocessors = [domain.features[features].preprocessor(domain, device) for features in domain.features]
+    expert = make_expert(domain, baseline_of(domain), device) if has_device_expert(domain) else None
     shielded = [
         Agent(domain, Architecture(features=name), device) for name, own in domain.features.items() if own.shield
     ]
@@ -74,7 +75,7 @@ def tour_of_a_view(device, steps=6):
     options = Options.from_keywords(BUSY_WORLD | {"observation_type": "image", "field_of_view": 1})
     domain = TaxiDomain(Task("busy", options))
     batch, policy = domain.observed_batch(2, device, seed=0), RandomPolicy(domain.codec)
-    planes, obs, outputs = domain.preprocessor("grid", device), batch.reset(), []
+    planes, obs, outputs = domain.features["grid"].preprocessor(domain, device), batch.reset(), []
     for _ in range(steps):
         step = batch.step(policy.act(obs))
         views = views_of(domain.tables(device), step.state)

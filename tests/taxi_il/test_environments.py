@@ -130,7 +130,7 @@ def episode_length(env, action=0):
 
 @pytest.mark.parametrize("task", ONE_AGENT_TASKS)
 def test_an_ids_spec_has_its_tasks_step_limit(task):
-    env, limit = gymnasium.make(f"taxi_il/{task}-v0"), load_domain(task).step_limit
+    env, limit = gymnasium.make(f"taxi_il/{task}-v0"), load_domain(task).traits.step_limit
     assert env.spec.max_episode_steps == TimeAwareObservation(env).max_timesteps == limit
     assert domain_of(env).definition() == load_domain(task).definition()
 
@@ -140,7 +140,7 @@ def test_max_episode_steps_is_the_length_of_an_idle_episode(task, limit):
     env_id, expected = f"taxi_il/{task}-v0", limit or 50
     given = {"max_episode_steps": limit} if limit else {}
     env = gymnasium.make(env_id, **given)
-    assert episode_length(env) == episode_length(copy.deepcopy(env)) == domain_of(env).step_limit == expected
+    assert episode_length(env) == episode_length(copy.deepcopy(env)) == domain_of(env).traits.step_limit == expected
     for envs in (
         gymnasium.make_vec(env_id, 1, **given),
         gymnasium.make_vec(env_id, 1, "sync", **given),
@@ -157,7 +157,7 @@ def test_a_good_policy_balances_past_the_tasks_limit():
 
 def test_a_wrapper_cannot_lengthen_an_environment_that_has_its_own_limit():
     env = TimeLimit(make_env("pickup3"), 200)
-    assert episode_length(env) == domain_of(env).step_limit == 50
+    assert episode_length(env) == domain_of(env).traits.step_limit == 50
 
 
 def test_a_stored_spec_without_a_limit_still_means_the_task():

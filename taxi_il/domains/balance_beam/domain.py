@@ -8,7 +8,7 @@ from gymnasium import spaces
 from PIL import Image
 from pydantic import Field
 
-from taxi_il.core.domain import Scoring
+from taxi_il.core.scoring import Scoring
 from taxi_il.domains.balance_beam import rules
 from taxi_il.domains.balance_beam.rules import CELLS, MARGIN, STEPS
 from taxi_il.domains.compiled import CompiledDomain
@@ -26,7 +26,6 @@ class BalanceBeam(CompiledDomain):
 
     kind = "balance_beam"
     tasks: ClassVar[Mapping[str, Mapping[str, Any]]] = {"balance_beam": {}}
-    tuned = "agents.balance_beam:SETTINGS"
     world, start, advance, observe = rules.WORLD, rules.start, rules.advance, rules.observe
     observation_space = spaces.MultiDiscrete([_MARKS] * 2 * (STEPS + 1) + [STEPS + 1], dtype=_ENTRY)
     num_actions, num_players, shares_reward = 4, 2, True

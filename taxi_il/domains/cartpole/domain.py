@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field
 
-from taxi_il.core.domain import Peer, Workload
+from taxi_il.core.parts import Peer, Workload
 from taxi_il.domains.cartpole import rules
 from taxi_il.domains.cartpole.rules import HALF_POLE, MAX_ANGLE, MAX_POSITION, SECONDS_PER_STEP
 from taxi_il.domains.compiled import MAX_STEP_LIMIT, CompiledDomain
@@ -27,7 +27,6 @@ class CartPole(CompiledDomain):
 
     kind = "cartpole"
     tasks: ClassVar[Mapping[str, Mapping[str, Any]]] = {"cartpole": {}}
-    tuned = "agents.cartpole:SETTINGS"
     world, start, advance, observe = rules.WORLD, rules.start, rules.advance, rules.observe
     observation_space = gymnasium.spaces.Box(-_BOUNDS, _BOUNDS)
     num_actions = 2

@@ -6,14 +6,15 @@ from contextlib import closing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import gymnasium
 import torch
 from PIL import Image
 
 from taxi_il.core.batch import BatchEnv, Step
-from taxi_il.core.domain import SIMULATOR, Domain, Features, Recording
+from taxi_il.core.domain import Domain, Features, FeatureSet
+from taxi_il.core.parts import Recording
 from taxi_il.core.preprocessors import PassThrough
 from taxi_il.domains.external.pixels import Pixels
 from taxi_il.domains.external.probing import follows_its_seed, space_codec
@@ -28,12 +29,11 @@ _MAX_FRAMES = 10_001
 
 
 class ExternalDomain(Domain):
-    kind = "outside"
-    features: ClassVar[Mapping[str, Features]] = {
-        "flat": Features(lambda domain, device: PassThrough(domain.codec.num_entries)),
-        "pixels": Features(Pixels, "agents.networks.pixels:actor_and_critic", instead_for_own_network="flat"),
-    }
-    tuned = "agents.outside:tuned_settings"
+    kind = "external"
+    features = FeatureSet(
+        flat=Features(lambda domain, device: PassThrough(domain.codec.num_entries)),
+        pixels=Features(Pixels, instead_for_own_network="flat"),
+    )
     codec: SpaceCodec
 
     def __init__(
@@ -71,10 +71,7 @@ class ExternalDomain(Domain):
     def made_by(self, make_env: Callable[[], Any], name: str | None) -> Self:
         return type(self)(name or self.name, make_env, self.workers, self.codec)
 
-    def layout(self, features: str) -> Mapping[str, Any]:
-        return self.codec.layout()
-
-    def configured(self, backend: str = SIMULATOR, workers: int = 0, starts: Path | None = None) -> Self:
+    def configured(self, backend: str | None = None, workers: int = 0, starts: Path | None = None) -> Self:
         super().configured(backend, workers, starts)
         return type(self)(self.name, self.factory, workers, self.codec)
 

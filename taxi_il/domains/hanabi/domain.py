@@ -7,7 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from PIL import Image
 
-from taxi_il.core.domain import Deferred, Features, Peer, Scoring
+from taxi_il.core.domain import Features, FeatureSet
+from taxi_il.core.parts import Peer
+from taxi_il.core.scoring import Scoring
+from taxi_il.core.transfer import Transfer
 from taxi_il.domains.compiled import CompiledDomain
 from taxi_il.domains.hanabi import observation, rules
 from taxi_il.domains.hanabi.drawing import LEGEND, game_picture, game_text
@@ -26,12 +29,7 @@ class Hanabi(CompiledDomain):
 
     kind = "hanabi"
     tasks: ClassVar[Mapping[str, Mapping[str, Any]]] = {"hanabi": {}, "hanabi_small": _SMALL}
-    experts: ClassVar[Mapping[str, Deferred]] = {"rule_based": "experts.hanabi:rule_based"}
-    features: ClassVar[Mapping[str, Features]] = {
-        "beliefs": Features(belief_features, "agents.hanabi.network:actor_and_critic", NOTE),
-        **CompiledDomain.features,
-    }
-    tuned = "agents.hanabi.tuned:settings"
+    features = FeatureSet(beliefs=Features(belief_features, NOTE), **CompiledDomain.features)
     world, start, advance = rules.WORLD, rules.start, rules.advance
     observe, reveal = observation.observe, observation.reveal
     takes_turns = masks_actions = shares_reward = has_chance = True
@@ -57,9 +55,15 @@ class Hanabi(CompiledDomain):
     def draw_picture(self, world: Record) -> Image.Image:
         return game_picture(self.settings, world)
 
-    def layout(self, features: str) -> Mapping[str, Any]:
-        """Two different games can have rows of one length."""
-        return {"kind of environment": self.kind, **self.settings.model_dump(exclude={"step_limit"})}
+    @property
+    def transfer(self) -> Transfer:
+        return _GameTransfer(self)
 
     def peer(self) -> Peer:
         return Peer("OpenSpiel", lambda num_envs: open_spiel_play(self.settings))
+
+
+class _GameTransfer(Transfer):
+    def layout(self, features: str) -> Mapping[str, Any]:
+        """Two different games can have rows of one length."""
+        return {"kind of environment": self.domain.kind, **self.domain.settings.model_dump(exclude={"step_limit"})}

@@ -2,7 +2,7 @@
 
 import random
 
-from taxi_il.core.domain import Workload
+from taxi_il.core.parts import Workload
 from taxi_il.domains.hanabi.settings import GameSettings
 from taxi_il.utils.errors import InputError
 

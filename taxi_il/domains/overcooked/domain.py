@@ -7,10 +7,12 @@ from typing import Any, ClassVar, Self
 
 from PIL import Image
 
-from taxi_il.core.domain import Deferred, Features, Peer, Recording
-from taxi_il.domains.compiled import CompiledDomain
+from taxi_il.core.domain import Features, FeatureSet
+from taxi_il.core.parts import Peer, Recording
+from taxi_il.core.transfer import Transfer
+from taxi_il.domains.compiled import CompiledDomain, CompiledTransfer
 from taxi_il.domains.overcooked import layouts, observation, rules
-from taxi_il.domains.overcooked.drawing import LEGEND, KitchenRecording, kitchen_picture, kitchen_text
+from taxi_il.domains.overcooked.drawing import KitchenRecording, kitchen_picture, kitchen_text
 from taxi_il.domains.overcooked.environment import KitchenEnv
 from taxi_il.domains.overcooked.features import NOTE, kitchen_features
 from taxi_il.domains.overcooked.grid import Grid
@@ -22,8 +24,6 @@ from taxi_il.domains.overcooked.tables import tables, world_fields
 from taxi_il.sim.records import Record
 from taxi_il.utils.errors import InputError, parse_toml, read_text, validating
 
-MAX_PLANNED_COOKS = 2
-
 
 class Overcooked(CompiledDomain):
     class Settings(KitchenSettings):
@@ -32,17 +32,13 @@ class Overcooked(CompiledDomain):
     kind = "overcooked"
     tasks: ClassVar[Mapping[str, Mapping[str, Any]]] = layouts.NAMED
     file_suffixes, other_keys = (layouts.SUFFIX,), ("layout", "horizon")
-    experts: ClassVar[Mapping[str, Deferred]] = {"planner": "experts.overcooked.planner:KitchenPlanner"}
-    features: ClassVar[Mapping[str, Features]] = {
-        "kitchen": Features(kitchen_features, "agents.overcooked.network:actor_and_critic", NOTE),
-        **CompiledDomain.features,
-    }
-    not_rules = (*CompiledDomain.not_rules, "grid", "old_dynamics", "rew_shaping_params")
-    tuned = "agents.overcooked.tuned:settings"
+    features = FeatureSet(kitchen=Features(kitchen_features, NOTE), **CompiledDomain.features)
     start, advance, observe = rules.start, rules.advance, observation.observe
     num_actions = rules.NUM_ACTIONS
     shares_reward = shapes_rewards = True
-    steps_per_second, legend = 8, LEGEND
+    steps_per_second = 8
+    test_episodes = 100
+    """Episodes are long, and without chance they are all the same."""
 
     def setup(self) -> None:
         self.grid = Grid(self.settings.grid)
@@ -82,27 +78,8 @@ class Overcooked(CompiledDomain):
         return self.from_definition(self.name, self.definition() | {"action_noise": chance})
 
     @property
-    def baseline(self) -> str | None:
-        return super().baseline if self.num_players <= MAX_PLANNED_COOKS else None
-
-    @property
-    def test_episodes(self) -> int:
-        """Episodes are long, and without chance they are all the same."""
-        return 100
-
-    def compared_experts(self) -> list[str]:
-        return super().compared_experts() if self.baseline else []
-
-    def layout(self, features: str) -> Mapping[str, Any]:
-        floor_plan = self.grid.width, self.grid.terrain
-        own = {"grid": floor_plan, "number of cooks": self.num_players, "pot size": self.settings.largest_soup}
-        return {"kind of environment": self.kind} | own if features == "kitchen" else super().layout(features)
-
-    def rules_in_force(self) -> set[str]:
-        pots = "pots that start themselves (old_dynamics)"
-        return super().rules_in_force() | {
-            pots if self.settings.old_dynamics else "starting pots (old_dynamics is false here)"
-        }
+    def transfer(self) -> Transfer:
+        return _KitchenTransfer(self)
 
     def environment(self, render_mode: str | None = None) -> KitchenEnv:
         return KitchenEnv(self, render_mode)
@@ -136,3 +113,23 @@ class Overcooked(CompiledDomain):
             if problem := kitchen.why_unplayable():
                 raise InputError(problem)
         return kitchen
+
+
+class _KitchenTransfer(CompiledTransfer):
+    not_rules = (*Transfer.not_rules, "grid", "old_dynamics", "rew_shaping_params")
+
+    def layout(self, features: str) -> Mapping[str, Any]:
+        kitchen = self.domain
+        if features != "kitchen":
+            return super().layout(features)
+        return {
+            "kind of environment": kitchen.kind,
+            "grid": (kitchen.grid.width, kitchen.grid.terrain),
+            "number of cooks": kitchen.num_players,
+            "pot size": kitchen.settings.largest_soup,
+        }
+
+    def rules(self) -> set[str]:
+        if self.domain.settings.old_dynamics:
+            return super().rules() | {"pots that start themselves (old_dynamics)"}
+        return super().rules() | {"starting pots (old_dynamics is false here)"}

@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from taxi_il.core.batch import Step
-from taxi_il.core.domain import Recording
+from taxi_il.core.parts import Recording
 from taxi_il.domains.overcooked.grid import COUNTER, DIRECTIONS, FLOOR, HATCH, MARKS, POT, Grid
 from taxi_il.domains.overcooked.items import IDLE, recipe_with
 from taxi_il.domains.overcooked.settings import KitchenSettings
@@ -179,6 +179,8 @@ def _draw_moves(pen: Pen, history: Sequence[Snapshot], cell: int) -> None:
 
 
 class KitchenRecording(Recording):
+    legend = LEGEND
+
     def __init__(self, kitchen: Any) -> None:
         self.domain, self._kitchen, self.steps_per_second = kitchen, kitchen, kitchen.steps_per_second
         self._snapshots: list[Snapshot] = []

@@ -3,7 +3,7 @@
 import random
 from typing import Any
 
-from taxi_il.core.domain import Workload
+from taxi_il.core.parts import Workload
 from taxi_il.domains.overcooked.settings import KitchenSettings
 from taxi_il.utils.errors import InputError
 

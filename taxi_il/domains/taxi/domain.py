@@ -4,19 +4,20 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from PIL import Image
 from torch import Tensor
 
 from taxi_il.core.batch import BatchEnv, Step
-from taxi_il.core.domain import ENV_TASK_NAME, SIMULATOR, Deferred, Domain, Peer, Recording, Scoring, Workload
-from taxi_il.core.preprocessors import Preprocessor
+from taxi_il.core.domain import ENV_TASK_NAME, SIMULATOR, FeatureSet
+from taxi_il.core.parts import Peer, Recording, Workload
+from taxi_il.core.scoring import Scoring
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.domains.taxi.codec import TaxiCodec
+from taxi_il.domains.taxi.diagnostics import TaxiDiagnostics
 from taxi_il.domains.taxi.drawing import Scene, draw_picture, draw_text
 from taxi_il.domains.taxi.envs.real_multi_taxi import (
     RealTaxiEnv,
@@ -29,18 +30,16 @@ from taxi_il.domains.taxi.envs.task_envs import task_env, taxi_observer
 from taxi_il.domains.taxi.envs.true_state import TrueState
 from taxi_il.domains.taxi.envs.view_codec import ViewCodec
 from taxi_il.domains.taxi.features.potential import bonus_left
-from taxi_il.domains.taxi.features.preprocessors import CROPPED_FEATURES, FEATURES
+from taxi_il.domains.taxi.features.preprocessors import FEATURES
 from taxi_il.domains.taxi.features.view import WholeMapTables
-from taxi_il.domains.taxi.features.work_left import stops_left
 from taxi_il.domains.taxi.images.batch import ObservedBatch
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.images.codecs import DrawingCodec, ImageCodec
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.sim.tables import TaskTables
+from taxi_il.domains.taxi.transfer import TaxiTransfer
 from taxi_il.domains.taxi.world.events import Outcome
-from taxi_il.domains.taxi.world.observations import image_shape, observation_fields
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.domains.taxi.world.rules_in_force import rules_in_force
 from taxi_il.domains.taxi.world.starts import Start, load_starts
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS, Task, load_task, with_step_limit
 from taxi_il.envs.external.host_batch import HostBatch, env_seeds
@@ -57,21 +56,9 @@ class TaxiDomain(SimulatedDomain):
     kind = "taxi"
     tasks = NAMED_TASKS
     features = FEATURES
-    experts: ClassVar[Mapping[str, Deferred]] = {
-        "bfs": "experts:BfsAgent",
-        "planner": "experts.taxi.planner:FleetPlanner",
-        "optimal": "experts:OptimalAgent",
-    }
-    lower_bound = "experts:LowerBound"
-    tuned = "agents.taxi.tuned:tuned_settings"
     backends = (SIMULATOR, "multi_taxi")
     neutral_wrappers = frozenset({"SingleAgentParallelEnvToGymWrapper", "SingleTaxiWrapper", "TurnTaking"})
-    legend = (
-        "Each picture is the start, with arrows for the moves that followed. A disc is a passenger, a frame with the "
-        "same number its destination, and F and G are stations."
-    )
     scoring = Scoring(tuple(outcome.name.lower() for outcome in Outcome if outcome), minimizes_steps=True)
-    shapes_rewards = True
     codec: TaxiCodec
 
     def __init__(
@@ -85,15 +72,23 @@ class TaxiDomain(SimulatedDomain):
         if backend not in self.backends:
             raise not_among("backend", backend, self.backends)
         self.task, self.name, self.codec = task, task.name, _codec_for(task, backend, true_state)
-        self._backend, self._true_state = backend, true_state
-        super().__init__()
-        self.is_simulated, self.workers, self.starts = backend == SIMULATOR, workers, starts
-        self.step_limit, self.num_given_starts = task.options.step_limit, len(starts or ())
-        self.shares_reward = task.options.num_taxis > 1
-        self.has_chance = any(options.is_stochastic for options in task.variants)
+        self.backend, self.workers, self.starts, self.true_state = backend, workers, starts, true_state
+        self.is_simulated, self.step_limit = backend == SIMULATOR, task.options.step_limit
+        if default := "pixels" if task.has_images else "grid" if task.has_view else None:
+            self.features = FeatureSet({default: FEATURES[default]} | FEATURES)
         if not self.is_simulated:
             import_multi_taxi()
-            self.evaluation_batch_size = Domain.evaluation_batch_size
+        # A policy for multi-taxi's images must learn from those, since ours look different.
+        has_real_images = task.has_images and true_state and true_state.is_real
+        off_the_simulator = {"is_simulated": False, "evaluation_batch_size": 16, "test_episodes": 100}
+        super().__init__(
+            shares_reward=task.options.num_taxis > 1,
+            shapes_rewards=True,
+            has_chance=any(options.is_stochastic for options in task.variants),
+            num_given_starts=len(starts or ()),
+            backends=self.backends[::-1] if has_real_images else self.backends,
+            **({} if self.is_simulated else off_the_simulator),
+        )
         if len(task.variants) > 1 and (starts or not self.is_simulated):
             raise InputError(f"{task.name} has many variants, so it needs the simulator and takes no given starts")
         self._tables: dict[tuple[torch.device, type], TaskTables] = {}
@@ -119,33 +114,16 @@ class TaxiDomain(SimulatedDomain):
 
     def limited_to(self, step_limit: int) -> Self:
         task = Task.from_definition(self.name, self.definition() | {"step_limit": step_limit})
-        return type(self)(task, true_state=self._true_state)
+        return type(self)(task, true_state=self.true_state)
 
-    @property
-    def default_backend(self) -> str:
-        """A policy for multi-taxi's images must learn from those, since ours look different."""
-        return "multi_taxi" if self.task.has_images and self._true_state and self._true_state.is_real else SIMULATOR
-
-    def configured(self, backend: str = SIMULATOR, workers: int = 0, starts: Path | None = None) -> Self:
-        if backend != self.default_backend == "multi_taxi":
+    def configured(self, backend: str | None = None, workers: int = 0, starts: Path | None = None) -> Self:
+        backend = backend or self.traits.backends[0]
+        if backend == SIMULATOR != self.traits.backends[0]:
             warnings.warn(
                 "our simulator's images look unlike multi-taxi's; for its own, set backend to multi_taxi", stacklevel=2
             )
         given = load_starts(starts, self.task.options) if starts else None
         return type(self)(with_step_limit(self.task), backend, workers, given)
-
-    def aligned(self, other: Domain) -> Domain:
-        if not isinstance(other, TaxiDomain) or other.task.has_images:
-            return other
-        definition = other.definition()
-        if self.task.stored_with_idle_view:
-            definition.pop("observation_type", None)
-        elif self.task.has_view and other._true_state and not other.task.has_view:
-            # Symbolic observations are the same with any view, and multi-taxi's environments forget theirs.
-            definition |= {"observation_type": "symbolic", "field_of_view": self.task.options.taxis[0].field_of_view}
-        else:
-            return other
-        return type(other)(Task.from_definition(other.name, definition), other._backend, other.workers, other.starts)
 
     def tables(self, device: torch.device, reads_views: bool = False) -> TaskTables:
         """The task, where kernels run for a learner on `device`. Unless those can read views, it refuses any."""
@@ -187,72 +165,14 @@ class TaxiDomain(SimulatedDomain):
         return ObservedBatch(batch, Camera(batch.task) if self.task.has_images else None)
 
     @property
-    def first_features(self) -> str:
-        return "pixels" if self.task.has_images else "grid" if self.task.has_view else super().first_features
+    def transfer(self) -> TaxiTransfer:
+        return TaxiTransfer(self)
 
-    def preprocessor(self, features: str, device: torch.device) -> Preprocessor:
-        preprocess = super().preprocessor(features, device)
-        if self.task.has_view and features not in CROPPED_FEATURES:
-            warnings.warn(
-                f"{features} features see the whole map, whatever the field_of_view of {self.name}; "
-                f"{' and '.join(CROPPED_FEATURES)} features keep to it",
-                stacklevel=2,
-            )
-        if self.task.stored_with_idle_view:
-            warnings.warn(
-                f"{self.name} was stored when field_of_view had no effect, so its network still sees the whole map",
-                stacklevel=2,
-            )
-        return preprocess
+    def diagnostics(self) -> TaxiDiagnostics:
+        return TaxiDiagnostics(self, self._steps_across)
 
     def potential(self, obs: Tensor) -> Tensor:
         return bonus_left(self.tables(obs.device), obs)
-
-    def compared_experts(self) -> list[str]:
-        return [name for name in self.experts if name != "planner" or self.shares_reward]
-
-    def deadlock_window(self) -> int:
-        """Time to cross the map and come back."""
-        return 2 * self._steps_across
-
-    def work_left(self, obs: Tensor) -> Tensor:
-        return stops_left(self.tables(obs.device), obs)
-
-    def setbacks(self, batch: Any) -> np.ndarray | None:
-        """As in an episode's outcome, a collision counts before an empty tank."""
-        if not self.shares_reward:
-            return None
-        if self.is_simulated:
-            taxis = batch.worlds.numpy()["taxis"][:, : len(self.codec.agents)]
-            collided, stranded = taxis["collided"], taxis["dead"] & (taxis["fuel"] == 0)
-        else:
-            fleets = [env.unwrapped.state().taxis for env in batch.envs]
-            collided = np.array([[taxi.collided for taxi in fleet] for fleet in fleets])
-            stranded = np.array([[taxi.empty_tank for taxi in fleet] for fleet in fleets]) & ~batch.arrays.alive
-        return np.where(collided.any(1), Outcome.COLLISION, np.where(stranded.any(1), Outcome.OUT_OF_FUEL, 0))
-
-    def layout(self, features: str) -> Mapping[str, Any]:
-        if features in ("routes", "fuel", "fleet"):
-            return {"kind of environment": self.kind}
-        options = self.task.variants[0]
-        layout = {
-            "kind of environment": self.kind,
-            "map": [variant.domain_map for variant in self.task.variants],
-            "observations": observation_fields(options, 0),
-            "actions": options.action_names(0),
-        }
-        if features in CROPPED_FEATURES:
-            layout["field_of_view"] = {taxi.field_of_view for taxi in options.taxis}
-        if features == "pixels":  # an image has room for any number of passengers, and a view for any map
-            del layout["observations"], layout["map"]
-            layout["image size"] = image_shape(options, 0)
-        return layout
-
-    def transfer_advice(self, played_on: Domain) -> str:
-        return "; only a `routes` policy carries over, or a `fleet` one" if played_on.kind == self.kind else ""
-
-    def rules_in_force(self) -> set[str]:
-        return {rule for options in self.task.variants for rule in rules_in_force(options)}
 
     def row_space(self) -> spaces.MultiDiscrete:
         return spaces.MultiDiscrete(ViewCodec(self.task).entry_sizes())
@@ -276,11 +196,11 @@ class TaxiDomain(SimulatedDomain):
 
     @cached_property
     def _steps_across(self) -> int:
-        """Kept, since it searches every map from every cell, and each validation asks."""
+        """Kept, since it searches every map, and each validation asks."""
         return max(options.domain_map.steps_across() for options in self.task.variants)
 
     def _make(self, single: Any, multi: Any, keywords: dict[str, Any]) -> Any:
-        return multi.parallel_env(**keywords) if self.shares_reward else single.gym_env(**keywords)
+        return multi.parallel_env(**keywords) if self.traits.shares_reward else single.gym_env(**keywords)
 
 
 def _codec_for(task: Task, backend: str, true_state: TrueState | None) -> TaxiCodec:
@@ -290,6 +210,11 @@ def _codec_for(task: Task, backend: str, true_state: TrueState | None) -> TaxiCo
 
 
 class _Scenes(Recording):
+    legend = (
+        "Each picture is the start, with arrows for the moves that followed. A disc is a passenger, a frame with the "
+        "same number its destination, and F and G are stations."
+    )
+
     def __init__(self, domain: TaxiDomain) -> None:
         self.domain, self._variants = domain, domain.task.variants
         self.scenes: list[Scene] = []

@@ -10,6 +10,7 @@ import torch
 from agents import ImitationConfig, train
 from agents.algorithms.dataset_samples import DatasetSamples
 from buffers.memories import History
+from experts.registry import baseline_of, make_expert
 from taxi_il import make_batch
 from taxi_il.domains.registry import load_domain
 from taxi_il.training.cluster import Cluster
@@ -24,7 +25,7 @@ FORMATS = Path(__file__).parents[2] / "data/formats"
 def shown(path, task, seed=0):
     """Two worlds of the task's first expert, for ten steps."""
     batch, domain, frames = make_batch(task, num_envs=2, seed=seed), load_domain(task), []
-    expert = domain.expert(domain.baseline, torch.device("cpu"))
+    expert = make_expert(domain, baseline_of(domain), torch.device("cpu"))
     batch.reset()
     for _ in range(10):
         obs, actions = batch.latest.obs.clone(), expert.act(expert.view(batch.latest)).clone()
@@ -71,7 +72,7 @@ def test_it_resumes_exactly_but_not_on_other_data(tmp_path, task, agents, settin
     settings = {
         "task": task,
         "demonstrations": data,
-        "expert": load_domain(task).baseline,
+        "expert": baseline_of(load_domain(task)),
         "eval_episodes": 1,
     } | settings
     settings["n_timesteps"] = 128

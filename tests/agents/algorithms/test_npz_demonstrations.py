@@ -237,7 +237,7 @@ def test_a_tasks_images_become_the_features_that_its_simulator_draws(read):
     batch, domain = make_batch("pixels3", num_envs=2), load_domain("pixels3")
     images = batch.reset()
     steps = read({"obs": images[:, 0].float(), "actions": BfsAgent("pixels3").act(batch.latest.state)}, "pixels3")
-    assert torch.equal(domain.preprocessor("pixels", torch.device("cpu"))(steps.obs), images)
+    assert torch.equal(domain.features["pixels"].preprocessor(domain, torch.device("cpu"))(steps.obs), images)
 
 
 def test_continuous_actions_are_cloned_from_nested_observations(tmp_path):

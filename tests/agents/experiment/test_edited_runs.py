@@ -71,13 +71,13 @@ def test_an_edited_task_is_the_one_that_is_trained(repeat, task, meant):
 
 def test_a_task_may_be_edited_to_a_file(repeat, tmp_path):
     domain = repeat(task=write_task(tmp_path)).domain
-    assert (domain.name, domain.step_limit) == ("small", 12)
+    assert (domain.name, domain.traits.step_limit) == ("small", 12)
 
 
 def test_an_edited_definition_is_trained_with_a_warning_about_its_name(repeat):
     definition = load_domain("pickup3").description()["definition"] | {"step_limit": 7}
     with pytest.warns(UserWarning, match="differs from the named task pickup3 in step_limit"):
-        assert repeat(task_definition=definition).domain.step_limit == 7
+        assert repeat(task_definition=definition).domain.traits.step_limit == 7
 
 
 def test_an_env_id_beside_a_task_is_refused(repeat):

@@ -181,7 +181,7 @@ def test_an_agent_in_play_has_the_memory_that_it_has_in_training(tmp_path, setti
 
 @pytest.mark.parametrize("task", ["pickup3", "fleet2", "hanabi_small"])
 def test_dagger_trains_the_core_of_each_domains_network(tmp_path, task):
-    expert = registry.load_domain(task).baseline
+    expert = registry.baseline_of(load_domain(task))
     learner = learner_for(imitation(tmp_path, task=task, expert=expert, dagger=True, memory=4, sequence_length=3))
     before = weights(learner.model.actor_core.cell)
     assert iterate(learner, 3)["labels"] == 3 * 12

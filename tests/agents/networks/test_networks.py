@@ -2,12 +2,12 @@
 
 import pytest
 import torch
+from agents.taxi.tuned import default_features, task_defaults
 
 from agents.agent import Agent
 from agents.algorithms.optimizer import Optimizer, descend
 from agents.networks.actor_critic import Architecture
 from agents.networks.reuse import in_rollout
-from agents.taxi.tuned import default_features, task_defaults
 from experts import BfsAgent, OptimalAgent
 from taxi_il.domains.registry import domain_of
 from taxi_il.domains.taxi.features.routes import PRESENT

@@ -92,7 +92,7 @@ def test_a_taxis_choice_depends_on_what_the_others_can_do():
 def test_a_taxi_weighs_its_nearest_passengers_however_many_there_are():
     domain = domain_with(**FLEET, num_passengers=16, pickup_only=True)
     obs = domain.training_batch(5, CPU, seed=0).reset()
-    nearest, everyone = (domain.preprocessor(features, CPU)(obs) for features in ("fleet", "routes"))
+    nearest, everyone = (domain.features[features].preprocessor(domain, CPU)(obs) for features in ("fleet", "routes"))
     distances = everyone[:, :, :16, DISTANCE]
     assert torch.equal(nearest[..., DISTANCE], distances.sort().values[..., :MAX_CANDIDATES])
     assert torch.equal(nearest[..., DISTANCE], distances.gather(-1, nearest[..., PASSENGER].long() - 1))

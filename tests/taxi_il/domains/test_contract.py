@@ -13,6 +13,7 @@ from PIL import Image
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.agent import Agent
 from agents.networks.actor_critic import Architecture
+from experts.registry import baseline_of, experts_of, make_expert
 from scripts import benchmark, evaluate, watch
 from taxi_il import CompiledDomain, eval_agent
 from taxi_il.core.policy import RandomPolicy
@@ -55,7 +56,7 @@ def kept(step, worlds=slice(None)):
 
 def test_steps_have_the_declared_shapes_and_whoever_acts_has_a_legal_action(domain):
     batch, codec, policy = domain.training_batch(32, CPU, seed=0), domain.codec, RandomPolicy(domain.codec)
-    expert = domain.expert(domain.baseline, CPU) if domain.baseline else None
+    expert = make_expert(domain, baseline_of(domain), CPU) if baseline_of(domain) else None
     seats, rows, episodes = (32, len(codec.agents)), domain.row_space(), 0
     batch.reset()
     for _ in range(70):
@@ -66,8 +67,8 @@ def test_steps_have_the_declared_shapes_and_whoever_acts_has_a_legal_action(doma
         assert not (step.terminated & step.truncated).any()
         assert (step.terminated | step.truncated).any(-1)[step.ended].all()
         assert step.outcome.max() <= max(len(domain.scoring.outcomes), 1)
-        assert (0 if step.state is None else step.state.shape[-1]) == domain.state_size
-        assert (step.alive.sum(-1) == 1).all() or not domain.takes_turns
+        assert (0 if step.state is None else step.state.shape[-1]) == domain.traits.state_size
+        assert (step.alive.sum(-1) == 1).all() or not domain.traits.takes_turns
         legal = (
             torch.ones(*seats, codec.action_space.size, dtype=bool) if step.action_mask is None else step.action_mask
         )
@@ -139,9 +140,9 @@ def test_its_environment_passes_its_librarys_checks_and_is_known_again(task):
 
 def test_it_trains_resumes_reloads_and_is_shown(domain, task, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    if domain.experts:
+    if experts_of(domain):
         train(ImitationConfig(task=task, dagger=True, updates_per_iteration=2, **SMALL))
-    kind = FinetuneConfig if domain.experts else PpoConfig
+    kind = FinetuneConfig if experts_of(domain) else PpoConfig
     whole = train(kind(task=task, **SMALL))
     with after_iteration(3, press_ctrl_c), pytest.raises(Interrupted):
         train(kind(task=task, out="parts", **SMALL))
@@ -152,7 +153,7 @@ def test_it_trains_resumes_reloads_and_is_shown(domain, task, tmp_path, monkeypa
     assert len(eval_agent(load_domain(task).environment(), agent, num_episodes=2)) == 2
     evaluate.main(["--task", task, "--episodes", "5", "--report", "--device", "cpu"])
     names = [row["name"] for row in json.loads((tmp_path / "report/comparison.json").read_text())["policies"]]
-    assert {"random", str(whole), *filter(None, [domain.baseline])} <= set(names)
+    assert {"random", str(whole), *filter(None, [baseline_of(domain)])} <= set(names)
     watch.main([str(whole), "--device", "cpu"])
     assert "step 1, return" in capsys.readouterr().out
     watch.main(["random", "--task", task, "--gif", "random.gif", "--device", "cpu"])

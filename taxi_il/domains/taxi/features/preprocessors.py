@@ -1,12 +1,13 @@
 """The taxi's kinds of features."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from taxi_il.core.domain import Features
+from taxi_il.core.domain import Features, FeatureSet
 from taxi_il.core.preprocessors import OneHot, Preprocessor
 from taxi_il.domains.taxi.features.fleet import WRITE_FLEET, fleet_layout, fleet_shape
 from taxi_il.domains.taxi.features.grid import WRITE_GRID, grid_shape
@@ -96,34 +97,56 @@ def _flat(domain: Any, device: torch.device) -> Preprocessor:
     return _FlatPreprocessor(domain.tables(device), sizes, device)
 
 
-FEATURES = {
-    "symbolic": Features(_symbolic, "agents.taxi.symbolic:build"),
-    "grid": Features(_grid, "agents.networks.plain:cnn_pair"),
-    "routes": Features(
-        _routes,
-        "agents.taxi.routes:build",
-        note="routes features hand the network shortest paths; it learns the order of the stops.",
-    ),
-    "flat": Features(_flat),
-    "fleet": Features(
-        _FleetPreprocessor,
-        "agents.taxi.fleet:build",
-        note="fleet features hand the network shortest paths, and a one-step shield keeps the taxis apart; "
-        "it learns who serves whom, and in what order.",
-        shield="agents.taxi.shield:Shield",
-        instead_for_own_network="routes",
-    ),
-    "pixels": Features(Pixels, "agents.networks.pixels:actor_and_critic"),
-    "fuel": Features(
-        _routes,
-        "agents.taxi.fuel:build",
-        note="fuel features hand the network shortest paths, and it rates a station by the best stop after it; "
-        "it learns the order of the stops, and what fuel is worth.",
-        instead_for_own_network="routes",
-    ),
-}
 CROPPED_FEATURES = ("grid", "pixels")
 """Those that show nothing beyond a `field_of_view`."""
+
+
+def _offer(name: str, make: Callable[[Any, torch.device], Preprocessor], **details: Any) -> tuple[str, Features]:
+    """The features, with a warning wherever they show more than a task's view."""
+
+    def preprocessor(domain: Any, device: torch.device) -> Preprocessor:
+        if domain.task.has_view and name not in CROPPED_FEATURES:
+            warnings.warn(
+                f"{name} features see the whole map, whatever the field_of_view of {domain.name}; "
+                f"{' and '.join(CROPPED_FEATURES)} features keep to it",
+                stacklevel=2,
+            )
+        if domain.task.stored_with_idle_view:
+            warnings.warn(
+                f"{domain.name} was stored when field_of_view had no effect, so its network still sees the whole map",
+                stacklevel=2,
+            )
+        return make(domain, device)
+
+    return name, Features(preprocessor, **details)
+
+
+FEATURES = FeatureSet(
+    [
+        _offer("symbolic", _symbolic),
+        _offer("grid", _grid),
+        _offer(
+            "routes", _routes, note="routes features hand the network shortest paths; it learns the order of the stops."
+        ),
+        _offer("flat", _flat),
+        _offer(
+            "fleet",
+            _FleetPreprocessor,
+            note="fleet features hand the network shortest paths, and a one-step shield keeps the taxis apart; "
+            "it learns who serves whom, and in what order.",
+            are_joint=True,
+            instead_for_own_network="routes",
+        ),
+        _offer("pixels", Pixels),
+        _offer(
+            "fuel",
+            _routes,
+            note="fuel features hand the network shortest paths, and it rates a station by the best stop after it; "
+            "it learns the order of the stops, and what fuel is worth.",
+            instead_for_own_network="routes",
+        ),
+    ]
+)
 
 
 def _the_one_layout(domain: Any, features: str) -> Options:

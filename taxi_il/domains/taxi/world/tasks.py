@@ -12,6 +12,7 @@ from taxi_il.domains.taxi.world.map_sources import read_map
 from taxi_il.domains.taxi.world.moving_ai import is_moving_ai
 from taxi_il.domains.taxi.world.options import MAX_AMOUNT, Options
 from taxi_il.domains.taxi.world.random_maps import RandomMaps
+from taxi_il.training.migrations import without_negative_views, without_view
 from taxi_il.utils.errors import InputError, check_format_version, parse_toml, read_text, unknown, validating
 
 _PICKUP3 = {"num_passengers": 3, "pickup_only": True}
@@ -72,9 +73,9 @@ class Task:
         Definitions that were stored while `field_of_view` did nothing never have that key, and their networks saw
         everything. `definition` and `load_task` add it.
         """
-        if "observation_type" not in definition and (viewless := _without_view(definition)) != definition:
+        if "observation_type" not in definition and (viewless := without_view(definition)) != definition:
             return replace(cls.from_definition(name, viewless), stored_with_idle_view=definition)
-        keywords = _migrate_negative_views(definition)
+        keywords = without_negative_views(definition)
         check_format_version("the task", keywords, TASK_FORMAT_VERSION)
         keywords.pop("format_version", None)
         keywords.pop("domain", None)
@@ -161,31 +162,6 @@ def with_step_limit(task: Task) -> Task:
         return task
     step_limit = max(_ample_step_limit(options) for options in task.variants)
     return Task.from_definition(task.name, task.definition() | {"step_limit": step_limit})
-
-
-def _without_view(definition: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {key: value for key, value in definition.items() if key != "field_of_view"}
-    if isinstance(kept.get("mix"), list):
-        kept["mix"] = [_without_view(entry) if isinstance(entry, dict) else entry for entry in kept["mix"]]
-    return kept
-
-
-def _migrate_negative_views(table: Mapping[str, Any], inherited_kind: Any = "symbolic") -> dict[str, Any]:
-    """Stored task files may hold a negative `field_of_view` for a taxi without images. It stands for no view."""
-
-    def migrated(view: Any, kind: Any) -> Any:
-        if isinstance(view, list):
-            kinds = kind if isinstance(kind, list) and len(kind) == len(view) else [kind] * len(view)
-            return [migrated(*own) for own in zip(view, kinds, strict=True)]
-        is_symbolic = all(str(own).lower() == "symbolic" for own in (kind if isinstance(kind, list) else [kind]))
-        return None if is_symbolic and type(view) is int and view < 0 else view
-
-    kept, kind = dict(table), table.get("observation_type", inherited_kind)
-    if "field_of_view" in kept:
-        kept["field_of_view"] = migrated(kept["field_of_view"], kind)
-    if isinstance(kept.get("mix"), list):
-        kept["mix"] = [_migrate_negative_views(own, kind) if isinstance(own, dict) else own for own in kept["mix"]]
-    return kept
 
 
 def _parse_toml(text: str) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from agents.agent import Agent
 from agents.experiment.planning import plan_experiments
 from agents.networks.actor_critic import Architecture
 from agents.training import build_learner
+from experts.registry import make_expert
 from taxi_il import InputError, eval_agent, hanabi_v0, map_preprocess
 from taxi_il.domains.hanabi.domain import Hanabi
 from taxi_il.domains.hanabi.features import CARD_SIZE, TABLE_SIZE
@@ -25,7 +26,7 @@ CPU = torch.device("cpu")
 
 
 def midgame(domain, moves):
-    batch, teacher = domain.training_batch(32, CPU, seed=0), domain.expert("rule_based", CPU)
+    batch, teacher = domain.training_batch(32, CPU, seed=0), make_expert(domain, "rule_based", CPU)
     batch.reset()
     for _ in range(moves):
         batch.step(teacher.act(batch.latest.obs))
@@ -37,7 +38,7 @@ def midgame(domain, moves):
 def test_only_the_critic_sees_a_players_own_cards(features):
     torch.manual_seed(0)
     domain = Hanabi()
-    agent, teacher = Agent(domain, Architecture(features=features), CPU), domain.expert("rule_based", CPU)
+    agent, teacher = Agent(domain, Architecture(features=features), CPU), make_expert(domain, "rule_based", CPU)
 
     def view_of_player_1(swaps_cards):
         batch = midgame(domain, moves=20)
@@ -61,7 +62,7 @@ def test_only_the_critic_sees_a_players_own_cards(features):
 def test_the_beliefs_match_a_plain_count_of_the_cards(players):
     domain = Hanabi(players=players)
     batch, hand_size = midgame(domain, moves=35), domain.settings.hand_size
-    features = domain.preprocessor("beliefs", CPU)(batch.latest.obs)
+    features = domain.features["beliefs"].preprocessor(domain, CPU)(batch.latest.obs)
     for index, world in enumerate(batch.worlds.numpy().view(np.recarray)):
         seat, seen = world.turn, features[index, world.turn]
         unseen = Counter([*world.deck[world.dealt :].tolist(), *world.hands[seat, :hand_size].tolist()])
@@ -104,7 +105,7 @@ def test_a_shipped_policy_beats_its_teacher(task, least):
     domain = load_domain(task)
     ours, teachers = (
         evaluate(policy, domain, 1000, seed=0).returns
-        for policy in (load_agent(task), domain.expert("rule_based", CPU))
+        for policy in (load_agent(task), make_expert(domain, "rule_based", CPU))
     )
     assert ours.mean() > least
     assert (ours - teachers).mean() > 2 * (ours - teachers).std() / np.sqrt(len(ours))

@@ -111,7 +111,7 @@ def test_features_tell_apart_what_the_observation_does_but_for_soups_in_detail()
     obs = torch.cat(seen)
     assert torch.equal(as_the_other_sees(obs), obs.flip(1))
     obs = obs[~obs.unflatten(-1, (-1, 26))[..., 18].flatten(1).any(-1)]
-    features = domain.preprocessor("kitchen", CPU)(obs)
+    features = domain.features["kitchen"].preprocessor(domain, CPU)(obs)
     assert len(features.flatten(0, 1).unique(dim=0)) == len(obs.flatten(0, 1).unique(dim=0)) > 1000
 
 

@@ -155,7 +155,7 @@ def test_a_narrower_view_stays_narrow_in_the_fleets_grid():
 
 def test_a_batch_gives_the_images_of_the_environment_and_of_the_features():
     domain, batch = load_domain("pixels3"), make_batch("pixels3", num_envs=8, seed=3)
-    draw, expert, env = domain.preprocessor("pixels", CPU), BfsAgent("pixels3"), domain.environment()
+    draw, expert, env = domain.features["pixels"].preprocessor(domain, CPU), BfsAgent("pixels3"), domain.environment()
     assert batch.reset().shape == (8, 1, 140, 226, 3)
     assert np.array_equal(batch.latest.obs[0, 0], env.reset(seed=3)[0])
     solved = 0
@@ -247,9 +247,9 @@ def test_whatever_sees_past_the_view_gets_a_warning():
     domain = load_domain("search3")
     for features in ("symbolic", "routes", "flat", "fleet"):
         with pytest.warns(UserWarning, match=f"{features} features see the whole map"):
-            domain.preprocessor(features, CPU)
+            domain.features[features].preprocessor(domain, CPU)
     with pytest.warns(UserWarning, match="symbolic observations show the whole map"):
         single_taxi_v0.gym_env(field_of_view=2)
     with warnings.catch_warnings(action="error"):
-        assert domain.preprocessor(domain.first_features, CPU).shape[1:] == (5, 5)
-        assert domain.preprocessor("pixels", CPU).shape == (74, 94, 3)
+        assert domain.features[domain.features.default].preprocessor(domain, CPU).shape[1:] == (5, 5)
+        assert domain.features["pixels"].preprocessor(domain, CPU).shape == (74, 94, 3)

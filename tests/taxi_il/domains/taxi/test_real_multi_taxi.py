@@ -228,7 +228,7 @@ def test_the_backend_gives_its_own_images(real):
     task = load_task("pixels3")
     ours, theirs = (TaxiDomain(task, backend) for backend in ("simulator", "multi_taxi"))
     batch = theirs.training_batch(1, CPU, seed=0)
-    images = theirs.preprocessor("pixels", CPU)(batch.reset())
+    images = theirs.features["pixels"].preprocessor(theirs, CPU)(batch.reset())
     assert np.array_equal(images[0, 0], batch.envs[0].unwrapped.observe_all()["taxi_0"]["image"])
     assert theirs.potential(batch.latest.final_obs).shape == (1, 1), "PPO reads these rows before any episode has ended"
     np.testing.assert_equal(*(vars(evaluate(BfsAgent(domain), domain, 2, seed=3)) for domain in (ours, theirs)))

@@ -102,7 +102,7 @@ def test_nothing_outside_the_view_changes_an_observation(task_file, kind):
 )
 def test_a_network_reads_the_same_from_a_view_as_from_the_whole_map(task_file, keys, features):
     domain = load_domain(task_file(keys))
-    batch, preprocess = domain.observed_batch(64, CPU, seed=0), domain.preprocessor(features, CPU)
+    batch, preprocess = domain.observed_batch(64, CPU, seed=0), domain.features[features].preprocessor(domain, CPU)
     expert, random = BfsAgent(domain), RandomPolicy(domain.codec)
     batch.reset()
     for time in range(30):

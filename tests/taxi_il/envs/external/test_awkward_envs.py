@@ -70,7 +70,7 @@ class Noisy(gymnasium.Env):
 
 def random_returns(make_env, episodes=1, batch_size=16):
     domain = ExternalDomain("toy", make_env)
-    domain.evaluation_batch_size = batch_size
+    domain.traits.evaluation_batch_size = batch_size
     return evaluate(RandomPolicy(domain.codec), domain, episodes, seed=0).returns.tolist()
 
 

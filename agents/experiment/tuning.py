@@ -1,0 +1,29 @@
+"""What a domain's presets need that is not data."""
+
+from typing import Any
+
+Settings = dict[str, Any]
+
+
+class Tuning:
+    """For one run. A domain overrides what it needs, and lists its subclass in `agents/registry.py`."""
+
+    def __init__(self, domain: Any, config: Any) -> None:
+        self.domain, self.config = domain, config
+
+    def facts(self) -> dict[str, object]:
+        """What a preset's `when` may ask about."""
+        return {"task": self.domain.name}
+
+    def sections(self, features: str) -> list[str]:
+        """Those of a preset that apply to this run, the most specific last."""
+        return ["bc"] if self.config.trainer == "bc" else ["rl", self.config.trainer]
+
+    def scaled(self, tuned: Settings) -> Settings:
+        """Changes to the preset's values for the size of this task."""
+        return {}
+
+    @staticmethod
+    def run_of(steps: int, tuned: Settings) -> Settings:
+        """Another budget, with as many evaluations."""
+        return {"n_timesteps": steps, "eval_every": tuned["eval_every"] * steps // tuned["n_timesteps"]}

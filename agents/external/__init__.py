@@ -1,0 +1,1 @@
+"""What `agents` adds for Gymnasium and PettingZoo environments."""

@@ -1,0 +1,1 @@
+"""Tuned settings, a TOML file for each domain. `agents/experiment/presets.py` reads them."""

@@ -1,0 +1,32 @@
+"""Tells deadlocks from slow play, and notices a taxi that fails while the others drive on."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from taxi_il.domains.taxi.features.work_left import stops_left
+from taxi_il.domains.taxi.world.events import Outcome
+
+
+class TaxiDiagnostics:
+    def __init__(self, domain: Any, steps_across: int) -> None:
+        self._domain = domain
+        self.deadlock_window = 2 * steps_across
+        """Time to cross the map and come back."""
+
+    def work_left(self, obs: Tensor) -> Tensor:
+        return stops_left(self._domain.tables(obs.device), obs)
+
+    def agent_failures(self, batch: Any) -> np.ndarray | None:
+        """As in an episode's outcome, a collision counts before an empty tank."""
+        if (num_taxis := self._domain.task.options.num_taxis) == 1:
+            return None
+        if self._domain.is_simulated:
+            taxis = batch.worlds.numpy()["taxis"][:, :num_taxis]
+            collided, stranded = taxis["collided"], taxis["dead"] & (taxis["fuel"] == 0)
+        else:
+            fleets = [env.unwrapped.state().taxis for env in batch.envs]
+            collided = np.array([[taxi.collided for taxi in fleet] for fleet in fleets])
+            stranded = np.array([[taxi.empty_tank for taxi in fleet] for fleet in fleets]) & ~batch.arrays.alive
+        return np.where(collided.any(1), Outcome.COLLISION, np.where(stranded.any(1), Outcome.OUT_OF_FUEL, 0))
