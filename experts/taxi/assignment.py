@@ -10,7 +10,7 @@ from experts.taxi.ordered_routes import MAX_ORDERED_PASSENGERS, search_ordered_r
 from experts.taxi.routes import NEVER, ROUTE, makespan
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, UNLIMITED
-from taxi_il.domains.taxi.sim.rules import is_waiting
+from taxi_il.domains.taxi.sim.rules import is_waiting, jobs_left
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
 from taxi_il.domains.taxi.world.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
@@ -38,7 +38,7 @@ def _is_lost(rules: Rules, world: World) -> bool:
     for taxi in range(rules.num_taxis):
         alive += not world.taxis[taxi].dead
         stranded += world.taxis[taxi].load if world.taxis[taxi].dead and not rules.pickup_only else 0
-    return alive == 0 or stranded > 0
+    return (alive == 0 and jobs_left(rules, world) > 0) or stranded > 0
 
 
 @compiled

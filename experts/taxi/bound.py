@@ -17,6 +17,8 @@ from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.hardware import CPU
 from taxi_il.sim.records import Records
 
+DELIVERS_BY_DYING = "with passenger_fumble, a taxi can save steps by dying, which lets out all its riders at once"
+
 
 class LowerBound:
     """The exact optimum if taxis could pass through each other. No episode is solved in fewer steps.
@@ -33,8 +35,9 @@ class LowerBound:
         self._tables, self.affordable_starts = domain.tables(CPU), affordable_starts(domain.task)
 
     def steps(self, obs: Tensor) -> Tensor:
-        """[envs], on the CPU. Infinity where not even such taxis could finish."""
-        return finishing_steps(assign_routes(self._tables, obs, relaxed=True))
+        """[envs], on the CPU. Infinity where not even such taxis could finish within the step limit."""
+        steps = finishing_steps(assign_routes(self._tables, obs, relaxed=True))
+        return steps.masked_fill(steps > (self._tables.variants[0].step_limit or math.inf), torch.inf)
 
 
 def affordable_starts(task: Task) -> float:
@@ -58,7 +61,7 @@ def why_no_bound(options: Options) -> str | None:
                 "an intermediate drop-off can save steps, as a hand-over or to free a seat; set no_intermediate_dropoff"
             )
         if any(taxi.passenger_fumble and can_die(taxi) for taxi in options.taxis):
-            return "with passenger_fumble, a taxi can save steps by dying, which lets out all its riders at once"
+            return DELIVERS_BY_DYING
     if options.num_passengers > MAX_EXACT_PASSENGERS:
         return f"it is too large: the limit is {MAX_EXACT_PASSENGERS} passengers"
     return None

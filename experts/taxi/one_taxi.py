@@ -76,19 +76,22 @@ def _suppose(rules: Rules, world: World, status: int, present: int, origins: Arr
 
 
 @compiled
-def _by_best_stop(rules: Rules, distances: Array, costs: Array, stops: Array, cell: int, fuel: int) -> float:
+def _survives(rules: Rules, cell: int, fuel: int) -> bool:
     own_rules = rules.taxis[0]
-    has_tank = own_rules.max_fuel != UNLIMITED
+    coasts_in = own_rules.can_refuel_on_empty and rules.cells[cell].station_kind == own_rules.station_kind
+    return own_rules.max_fuel == UNLIMITED or fuel > 0 or (fuel == 0 and coasts_in)
+
+
+@compiled
+def _by_best_stop(rules: Rules, distances: Array, costs: Array, stops: Array, cell: int, fuel: int) -> float:
+    has_tank = rules.taxis[0].max_fuel != UNLIMITED
     least = np.inf
     for place in range(len(stops)):
         stop = stops[place]
         if stop == NOWHERE or distances[stop, cell] == UNREACHABLE:
             continue
         left = fuel - distances[stop, cell] if has_tank else 0
-        coasts_in = (
-            left == 0 and own_rules.can_refuel_on_empty and rules.cells[stop].station_kind == own_rules.station_kind
-        )
-        if not has_tank or left > 0 or coasts_in:
+        if _survives(rules, stop, left):
             least = min(least, distances[stop, cell] + costs[place, left])
     return least
 
@@ -98,7 +101,8 @@ def _steps_to_go(
     rules: Rules, distances: Array, costs: Array, stops: Array, status: int, cell: int, fuel: int
 ) -> float:
     if status == _base(rules) ** rules.num_passengers - 1:
-        return 0.0
+        # A taxi that fumbles must outlive its last pickup, or its riders are back on the street.
+        return np.inf if rules.taxis[0].passenger_fumble and not _survives(rules, cell, max(fuel, 0)) else 0.0
     if rules.taxis[0].is_stochastic:
         return costs[status, cell, 0]
     return _by_best_stop(rules, distances, costs[status], stops[status], cell, max(fuel, 0))
@@ -132,13 +136,48 @@ def _solve_stops(rules: Rules, distances: Array, costs: Array, stops: Array, sta
                     costs[status, place], improved = cost, True
 
 
+@compiled
+def _look_ahead(rules: Rules, cell: int, served: Array, values: Array, after: Array) -> None:
+    """Fill `after` with the steps to go once each action has been performed on `cell`."""
+    for action in range(len(after)):
+        target = rules.cells[cell].neighbours[action] if rules.actions[0, action].kind == Kind.MOVE.value else cell
+        after[action] = served[cell, action] if served[cell, action] >= 0 else values[target]
+
+
 @compiled_for_cpu
-def _solve_cells(rules: Rules, world: World, distances: Array, costs: Array, stops: Array, status: int) -> None:
+def _rule_out_traps(rules: Rules, served: Array, values: Array, cells: Array) -> None:
+    """Give infinity to the cells from which no way of choosing is sure to serve a stop. Theirs would rise for ever."""
+    after, after_hopeful = np.empty(served.shape[1]), np.empty(served.shape[1])
+    while True:
+        hopeful = np.full(len(values), np.inf)  # has the values of the cells that may reach a stop without a risk
+        grows = True
+        while grows:
+            grows = False
+            for cell in cells:
+                if hopeful[cell] == values[cell]:
+                    continue
+                _look_ahead(rules, cell, served, values, after)
+                _look_ahead(rules, cell, served, hopeful, after_hopeful)
+                for chosen in range(len(after)):
+                    for performed in range(len(after)):
+                        may_advance = rules.chances[0, chosen, performed] > 0 and after_hopeful[performed] < np.inf
+                        if may_advance and _expected_steps(rules, chosen, after) < np.inf:
+                            hopeful[cell], grows = values[cell], True
+        is_settled = True
+        for cell in cells:
+            is_settled &= hopeful[cell] == values[cell]
+            values[cell] = hopeful[cell]
+        if is_settled:
+            return
+
+
+@compiled_for_cpu
+def _solve_cells(rules: Rules, world: World, distances: Array, costs: Array, stops: Array, status: int) -> bool:
+    """Returns whether the values settled."""
     num_cells, num_actions = rules.height * rules.width, rules.taxis[0].num_actions
     values = costs[status, :, 0]
-    served = np.full(
-        (num_cells, np.int64(num_actions)), -1.0
-    )  # the steps to go after an action that serves a passenger
+    # The steps to go after an action that serves a passenger.
+    served = np.full((num_cells, np.int64(num_actions)), -1.0)
     values[:] = np.inf
     for index in range(rules.num_passengers):
         stop = stops[status, index]
@@ -150,24 +189,21 @@ def _solve_cells(rules: Rules, world: World, distances: Array, costs: Array, sto
                     values[cell] = min(values[cell], distances[stop, cell] + 1 + onward)
     # The values start as lower bounds and rise. Sweeping outwards from the stops carries news far in one pass.
     outwards = np.argsort(values[:num_cells])
+    _rule_out_traps(rules, served, values, outwards)
     after = np.empty(num_actions)
     for _ in range(_MAX_SWEEPS):
         largest_rise = 0.0
         for cell in outwards:
             if values[cell] == np.inf:
                 continue
-            for action in range(num_actions):
-                target = (
-                    rules.cells[cell].neighbours[action] if rules.actions[0, action].kind == Kind.MOVE.value else cell
-                )
-                after[action] = served[cell, action] if served[cell, action] >= 0 else values[target]
+            _look_ahead(rules, cell, served, values, after)
             least = np.inf
             for action in range(num_actions):
                 least = min(least, _expected_steps(rules, action, after))
             largest_rise, values[cell] = max(largest_rise, least - values[cell]), least
         if largest_rise < _CONVERGED:
-            return
-    values[:] = np.inf  # still rising: the redrawn actions never reach a stop
+            return True
+    return False
 
 
 @compiled
@@ -181,7 +217,14 @@ def _expected_steps(rules: Rules, chosen: int, after: Array) -> float:
 
 @compiled_for_cpu
 def solve(
-    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, all_costs: Array, all_stops: Array
+    index: int,
+    variants: Array,
+    worlds: Array,
+    obs: Array,
+    atlas: Atlas,
+    all_costs: Array,
+    all_stops: Array,
+    settled: Array,
 ) -> None:
     world, costs, stops = worlds[index], all_costs[index], all_stops[index]
     rules = read_world(variants, world, obs[index])
@@ -197,7 +240,7 @@ def solve(
             if own_rules.max_fuel != UNLIMITED and station != NOWHERE:
                 stops[status, rules.num_passengers + number] = station
         if own_rules.is_stochastic:
-            _solve_cells(rules, world, distances, costs, stops, status)
+            settled[index] &= _solve_cells(rules, world, distances, costs, stops, status)
         else:
             _solve_stops(rules, distances, costs, stops, status)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from experts.expert import NoOptimum
 from experts.taxi.assignment import assign_routes
-from experts.taxi.bound import affordable_starts, finishing_steps, why_no_bound
+from experts.taxi.bound import DELIVERS_BY_DYING, affordable_starts, finishing_steps, why_no_bound
 from experts.taxi.domains import taxi_domain_of
 from experts.taxi.driving import drive_routes
 from experts.taxi.expert import TaxiExpert
@@ -18,7 +18,9 @@ from experts.taxi.two_taxis import SEARCH
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
 from taxi_il.domains.taxi.sim.rules import has_arrived
+from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.world.events import default_rewards
+from taxi_il.domains.taxi.world.observations import can_die
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.hardware import CPU
 from taxi_il.sim.kernels import Kernel, compiled
@@ -27,6 +29,9 @@ from taxi_il.sim.records import Array
 MAX_TABLE_ENTRIES = 2_000_000
 MAX_PASSENGERS_FOR_TWO_TAXIS = 8
 _CACHE_ENTRIES = 2**24
+_TRIAL_EPISODES = 256
+_TRIAL_SHARE = 0.75
+"""Of the steps allowed, how many a trial episode may take. The rest is a margin for worse luck than the trial had."""
 _SHARED_CELL = "on a shared cell a taxi cannot choose who boards; set specify_passenger_pickup for every taxi"
 
 
@@ -44,7 +49,8 @@ class OptimalAgent(TaxiExpert):
             if reason := _why_unsupported(options, suits_joint_search):
                 raise NoOptimum(f"no exact optimum for {domain.name}: {reason}")
         self.codec, self._tables = domain.codec, domain.tables(CPU)
-        self._max_steps = domain.task.options.taxis[0].max_steps
+        self._steps_allowed = torch.tensor([_steps_allowed(options) for options in domain.task.variants])
+        self._is_stochastic = torch.tensor([options.is_stochastic for options in domain.task.variants])
         self._shares_out = is_fleet and not suits_joint_search
         if self._shares_out:
             self.affordable_starts = affordable_starts(domain.task)
@@ -54,6 +60,11 @@ class OptimalAgent(TaxiExpert):
             self._costs = torch.empty(slots, statuses, places, levels, dtype=torch.float64)
             self._stops = torch.empty(slots, statuses, places, dtype=torch.int16)
             self._slots: dict[bytes, int] = {}
+        if self._chance_may_run_out_the_time():
+            raise NoOptimum(
+                f"no exact optimum for {domain.name}: under stochastic_actions, bad luck can use up the steps "
+                "allowed; raise step_limit, and max_steps if it is set"
+            )
 
     def best_actions(self, obs: Tensor) -> Tensor:
         """From a state that cannot be finished, no action is better than another."""
@@ -75,9 +86,29 @@ class OptimalAgent(TaxiExpert):
         return regrets.to(obs.device)
 
     def optimal_steps(self, obs: Tensor) -> Tensor:
-        """[envs]: the steps that an episode needs from this start, or infinity if it cannot be solved."""
-        steps = self._plan(obs)[1]
-        return steps if self._max_steps is None else steps.masked_fill(steps > self._max_steps, torch.inf)
+        """[envs]: the steps that an episode needs from this start, or infinity if it cannot be solved in time."""
+        steps, variants = self._plan(obs)[1], self._jobs(obs.cpu())[:, 0]
+        return steps.masked_fill((steps > self._steps_allowed[variants]) & ~self._is_stochastic[variants], torch.inf)
+
+    def _chance_may_run_out_the_time(self) -> bool:
+        """The expected steps take no account of a limit, so they hold only if episodes stay well clear of it.
+
+        The trial plays no more episodes than have room for their tables in the cache.
+        """
+        if not self._steps_allowed[self._is_stochastic].isfinite().any():
+            return False
+        episodes = min(max(len(self._costs) // 2, 1), _TRIAL_EPISODES)
+        batch = Simulator(self._tables, episodes, restarts=False)
+        obs = batch.reset()
+        variants, steps = self._jobs(obs)[:, 0], 0
+        allowed = _TRIAL_SHARE * self._steps_allowed[variants]
+        at_risk = self._is_stochastic[variants] & allowed.isfinite() & self._plan(obs)[1].isfinite()
+        while at_risk.any():
+            steps += 1
+            if (steps > allowed[at_risk]).any():
+                return True
+            at_risk &= ~batch.step(self.act(batch.latest.obs)).ended
+        return False
 
     def _plan(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         tables, obs = self._tables, obs.cpu()
@@ -126,7 +157,10 @@ class OptimalAgent(TaxiExpert):
             unsolved = {key: row for row, key in enumerate(keys)}
         fresh = slice(len(self._slots), len(self._slots) + len(unsolved))
         if unsolved:
-            tables.run(SOLVE, obs[list(unsolved.values())], tables.atlas, self._costs[fresh], self._stops[fresh])
+            rows, settled = obs[list(unsolved.values())], torch.ones(len(unsolved), dtype=torch.bool)
+            tables.run(SOLVE, rows, tables.atlas, self._costs[fresh], self._stops[fresh], settled)
+            if not settled.all():
+                raise NoOptimum("no exact optimum: under these stochastic_actions a needed action is too unlikely")
             self._slots.update(zip(unsolved, range(fresh.start, fresh.stop), strict=True))
         return torch.tensor([self._slots[key] for key in keys])
 
@@ -146,6 +180,12 @@ def describe_jobs(index: int, variants: Array, worlds: Array, obs: Array, jobs: 
 DESCRIBE_JOBS = Kernel(describe_jobs)
 
 
+def _steps_allowed(options: Options) -> float:
+    """A taxi that dies on its last pickup has solved the task, unless it fumbles its riders."""
+    taxi = options.taxis[0]
+    return float(min(options.step_limit or math.inf, (taxi.max_steps or math.inf) - taxi.passenger_fumble))
+
+
 def _why_unsupported(options: Options, suits_joint_search: bool) -> str | None:
     """Why the planner cannot promise the optimum, if it cannot."""
     if any(options.rewards(taxi) != default_rewards(options.pickup_only) for taxi in range(options.num_taxis)):
@@ -160,6 +200,8 @@ def _why_unsupported_for_one(options: Options) -> str | None:
     drops_anywhere = not (options.pickup_only or options.no_intermediate_dropoff)
     if drops_anywhere and taxi.max_capacity and taxi.max_capacity < options.num_passengers:
         return "under max_capacity an intermediate drop-off can save steps; set no_intermediate_dropoff"
+    if taxi.passenger_fumble and can_die(taxi) and not options.pickup_only:
+        return DELIVERS_BY_DYING
     if taxi.max_fuel and taxi.has_engine_control:
         return "with max_fuel and has_engine_control, idling can save fuel"
     if options.is_stochastic and (taxi.max_fuel or taxi.has_engine_control):

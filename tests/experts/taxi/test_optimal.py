@@ -34,6 +34,7 @@ SHARED_CELLS = {"distinct_passenger_initial_pickups": False, "distinct_passenger
         {"max_fuel": 8},
         {"max_fuel": 6, "can_refuel_on_empty": True, "fuel_type": "G", "max_capacity": 1, **STRICT},
         {"max_fuel": 4, "can_refuel_on_empty": True, "pickup_only": True},
+        {"max_fuel": 5, "passenger_fumble": True, "pickup_only": True},
         {"stochastic_actions": WIND, "dropoff_order": [1, 0]},
         {"stochastic_actions": {"pickup": {"pickup": 0.5, "east": 0.5}, "north": {"north": 0.9, "pickup": 0.1}}},
     ],
@@ -104,8 +105,24 @@ def test_on_the_shipped_example_it_takes_the_steps_it_promises_and_beats_bfs():
     assert (optimal.steps <= bfs.steps).all() and optimal.steps.sum() < bfs.steps.sum()
 
 
+def test_a_taxi_that_fumbles_keeps_fuel_for_its_last_pickup():
+    domain = domain_with(num_passengers=3, pickup_only=True, max_fuel=20, passenger_fumble=True, step_limit=100)
+    expert = OptimalAgent(domain)
+    optimal, bfs = evaluate(expert, domain, 1000, 0), evaluate(BfsAgent(domain), domain, 1000, 0)
+    promised = expert.optimal_steps(next(batches(domain, 1000, 0)).reset())
+    np.testing.assert_array_equal(np.where(optimal.outcomes == Outcome.SOLVED, optimal.steps, np.inf), promised)
+    assert (promised.numpy() <= bfs.steps)[bfs.outcomes == Outcome.SOLVED].all()
+
+
 @pytest.mark.parametrize(
-    "options", [{"max_fuel": 2}, {"max_steps": 2}, {"domain_map": ["+-----+", "| : | |", "+-----+"]}]
+    "options",
+    [
+        {"max_fuel": 2},
+        {"max_steps": 2},
+        {"step_limit": 2},
+        {"max_steps": 3, "passenger_fumble": True},
+        {"domain_map": ["+-----+", "| : | |", "+-----+"]},
+    ],
 )
 def test_an_unsolvable_start_needs_infinitely_many_steps(options):
     env = single_taxi_v0.gym_env(pickup_only=True, **{"domain_map": "SMALL_NO_OBS_MAP"} | options)
@@ -130,6 +147,16 @@ def test_an_unsolvable_start_needs_infinitely_many_steps(options):
         ({"max_fuel": 9, "stochastic_actions": WIND}, "cannot be combined"),
         ({"stochastic_actions": {"north": {"dropoff": 1}}}, "drop a rider"),
         ({"num_passengers": 60}, "too large"),
+        ({"max_fuel": 30, "passenger_fumble": True}, "by dying"),
+        ({"stochastic_actions": WIND, "max_steps": 20}, "bad luck"),
+        ({"stochastic_actions": WIND, "step_limit": 20}, "bad luck"),
+        (
+            {
+                "stochastic_actions": {"pickup": {"pickup": 1e-5, "north": 1 - 1e-5}},
+                "domain_map": ["+---+", "| : |", "+---+"],
+            },
+            "too unlikely",
+        ),
     ],
 )
 def test_it_refuses_what_it_cannot_promise(options, reason):
