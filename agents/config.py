@@ -26,7 +26,7 @@ class _TrainerConfig(TrainingConfig):
             from experts.registry import experts_of
             from taxi_il.domains.registry import DOMAINS
 
-            offers = [
+            offers: list[dict[str, Any]] = [
                 {"features": own.features, "expert": experts_of(own), "backend": own.backends}
                 for own in DOMAINS.values()
             ]

@@ -20,7 +20,7 @@ LAYERS = [
     "agents",
     "experts",
     "buffers",
-    "taxi_il",
+    "taxi_il taxi_il.utils.types",
     "taxi_il.domains.registry taxi_il.domains.reference",
     "taxi_il.domains",
     "taxi_il.datasets",
@@ -28,14 +28,15 @@ LAYERS = [
     "taxi_il.evaluation",
     "taxi_il.training",
     "taxi_il.envs",
+    "taxi_il.grid",
     "taxi_il.sim",
-    "taxi_il.core.batch taxi_il.core.codec taxi_il.core.domain taxi_il.core.policy taxi_il.core.preprocessors taxi_il.core.sampling",
-    "taxi_il.utils.drawing taxi_il.utils.errors taxi_il.utils.files taxi_il.utils.hardware taxi_il.utils.invocation taxi_il.utils.lazy taxi_il.utils.validation",
+    "taxi_il.core",
+    "taxi_il.utils",
 ]
 """From the top down."""
 HOMES = {folder.parent.name for folder in (ROOT / "taxi_il/domains").glob("*/__init__.py")}
 DOORS = {"taxi_il.domains.registry", "taxi_il.domains.reference", "taxi_il.__init__", "experts.__init__"}
-DOORS |= {"taxi_il.utils.types", "taxi_il.wrappers"}
+DOORS |= {"taxi_il.utils.types", "taxi_il.wrappers", "experts.registry", "agents.registry"}
 """The shared files that may name a domain: those that list them, or export their public names."""
 OUR_DOMAINS = [domain for domain in (*DOMAINS.values(), ExternalDomain) if domain.__module__.startswith("taxi_il.")]
 CLASSES = {domain.__name__ for domain in OUR_DOMAINS}
@@ -63,7 +64,7 @@ def layer_of(module):
 
 
 def domains_in(module):
-    return HOMES & set(module.split("."))
+    return HOMES & set(module.removeprefix("taxi_il.envs.external").split("."))
 
 
 @pytest.mark.parametrize("file", SOURCES, ids=module_of)
@@ -78,7 +79,7 @@ def test_imports_point_down_and_only_the_registry_knows_the_domains(file):
 def test_every_package_has_a_layer_of_its_own():
     """Any other would count as the top of `taxi_il`, and so could import what it liked."""
     packages = {module_of(file.parent) for file in (ROOT / "taxi_il").glob("*/__init__.py")}
-    assert packages - set(" ".join(LAYERS).split()) == {"taxi_il.utils"}  # which only repeats public names
+    assert packages - set(" ".join(LAYERS).split()) == set()
 
 
 def switches_in(source):
@@ -124,6 +125,18 @@ def test_shared_code_never_asks_which_domain_it_holds(file):
 def test_the_simulator_holds_nothing_about_taxis():
     text = "".join(file.read_text(encoding="utf-8") for file in (ROOT / "taxi_il/sim").glob("*.py"))
     assert re.findall(r"taxi(?!_il)|passenger", text, re.IGNORECASE) == []
+
+
+def test_no_string_names_code_in_another_layer():
+    address = re.compile(r"""["'](?:agents|experts|buffers)(?:\.\w+)*:\w+["']""")
+    assert [module_of(file) for file in SOURCES if address.search(file.read_text(encoding="utf-8"))] == []
+
+
+@pytest.mark.parametrize("package", ["agents", "taxi_il"])
+def test_a_top_folder_has_few_loose_files_and_the_tests_mirror_its_folders(package):
+    assert len(list((ROOT / package).glob("*.py"))) <= 6
+    mirrored = {test.parent.relative_to(ROOT / "tests") for test in (ROOT / "tests" / package).rglob("test_*.py")}
+    assert [folder for folder in mirrored if not (ROOT / folder).is_dir()] == []
 
 
 def test_every_package_is_installed():

@@ -1,4 +1,4 @@
-"""What a release promises: the names that its manual shows, their signatures, the commands' flags, and what stored policies do.
+"""What a release promises: the names and flags that its manual shows, their signatures, and what stored policies do.
 
 `python -m tests.test_released` adds to the pins whatever is new, and never changes one that exists.
 """

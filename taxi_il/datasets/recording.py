@@ -16,7 +16,6 @@ from torch import Tensor
 
 from taxi_il.core.batch import BatchEnv, Step
 from taxi_il.core.codec import Codec
-from taxi_il.core.domain import Domain
 from taxi_il.core.policy import Policy
 from taxi_il.datasets.arrays import BEST_ACTIONS
 from taxi_il.datasets.minari_files import (
@@ -81,7 +80,7 @@ def _dataset_id(folder: Path) -> str:
 
 def write_demonstrations(
     folder: Path,
-    domain: Domain,
+    domain: Any,
     teacher: Teacher,
     origin: Mapping[str, Any],
     num_episodes: int,
@@ -90,7 +89,8 @@ def write_demonstrations(
 ) -> int:
     """Replace any dataset in `folder`, once the new one is whole. Returns the number of steps.
 
-    `origin` holds the settings that define the task, and the name of the `expert`.
+    `domain` is a `SimulatedDomain`, a class of a higher layer. `origin` holds the settings that define the task,
+    and the name of the `expert`.
     """
     minari = import_minari()
     rows, num_actions, num_agents = domain.row_space(), domain.codec.action_space.size, len(domain.codec.agents)

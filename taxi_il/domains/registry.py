@@ -57,7 +57,7 @@ def register_domain(domain: Kind) -> Kind:
         and isinstance(getattr(domain, "kind", None), str)
     ):
         raise InputError(f"expected a subclass of CompiledDomain that sets `kind`, not {domain!r}")
-    if any(own.kind == domain.kind and own is not domain for own in (*_BUILT_IN, ExternalDomain)):
+    if domain.kind == ExternalDomain.kind or any(own.kind == domain.kind and own is not domain for own in _BUILT_IN):
         raise InputError(f"{domain.kind} is one of taxi-il's own domains; give {domain.__name__} another `kind`")
     for name in (domain.kind, *domain.tasks):
         if name != name.strip().lower() or not name.replace("-", "_").isidentifier():

@@ -72,7 +72,7 @@ def add_masks(columns: dict[str, Any], read_masks: Callable[[Any], Any], num_act
 
 def _add_action_scales(state: dict[str, Any]) -> None:
     """A network that was stored without them gives `Box` actions in the environment's own units."""
-    if hasattr(log_std := state.get("log_std"), "shape") and "head.centre" not in state:
+    if hasattr(log_std := state.get("log_std", {}), "shape") and "head.centre" not in state:
         state["head.centre"], state["head.scale"] = log_std.new_zeros(len(log_std)), log_std.new_ones(len(log_std))
     for part in state.values():
         if isinstance(part, dict):

@@ -74,10 +74,10 @@ def parse(kind: type[Config], words: list[str], prog: str | None = None) -> Conf
     named, rest = parser.parse_known_args([_hyphenated(word) for word in words])
     for word in rest:
         if word.startswith("-"):
-            flag = word.partition("=")[0]
-            nearest = get_close_matches(flag, flags, n=1)
+            typed = word.partition("=")[0]
+            nearest = get_close_matches(typed, flags, n=1)
             raise InputError(
-                f"unknown flag {flag!r}; " + (f"did you mean {nearest[0]!r}?" if nearest else "see --help")
+                f"unknown flag {typed!r}; " + (f"did you mean {nearest[0]!r}?" if nearest else "see --help")
             )
         if not positional:
             raise InputError(f"{word!r} follows no flag that takes it; see --help")

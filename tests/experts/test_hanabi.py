@@ -46,7 +46,7 @@ GAMES = [
 
 def choices(game):
     rows = torch.from_numpy(game.world.rows)[None]
-    best = game.make_expert(domain, "rule_based", CPU).best_actions(rows)
+    best = make_expert(game.domain, "rule_based", CPU).best_actions(rows)
     return np.flatnonzero(best[0, game.world.record.turn]).tolist()
 
 
@@ -99,4 +99,4 @@ def test_it_saves_a_last_copy_and_otherwise_discards_its_oldest_unhinted_card():
 def test_it_plays_the_environment():
     game = hanabi_v0.env()
     game.reset(seed=0)
-    assert np.mean(eval_agent(game, game.make_expert(domain, "rule_based", CPU), num_episodes=5)) > 18
+    assert np.mean(eval_agent(game, make_expert(game.domain, "rule_based", CPU), num_episodes=5)) > 18
