@@ -41,7 +41,7 @@ DOORS |= {"taxi_il.utils.types", "taxi_il.wrappers", "experts.registry", "agents
 OUR_DOMAINS = [domain for domain in (*DOMAINS.values(), ExternalDomain) if domain.__module__.startswith("taxi_il.")]
 CLASSES = {domain.__name__ for domain in OUR_DOMAINS}
 KINDS = CLASSES | {domain.kind for domain in OUR_DOMAINS}
-TASKS = {task for domain in OUR_DOMAINS for task in domain.tasks}
+TASKS = {task for domain in OUR_DOMAINS for task in getattr(domain, "tasks", ())}
 
 
 def imports_of(file):

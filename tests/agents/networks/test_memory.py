@@ -12,6 +12,7 @@ from torch import nn
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.algorithms.ppo import PpoLearner
 from buffers.memories import History
+from experts.registry import baseline_of
 from scripts import record, watch
 from taxi_il import InputError, eval_agent, make_batch, register_domain
 from taxi_il.domains import registry
