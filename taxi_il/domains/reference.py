@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from taxi_il.core.domain import Domain
-from taxi_il.domains.external.domain import ExternalDomain
 from taxi_il.domains.registry import defined_domain, domain_of, domain_with_id, load_domain
 from taxi_il.utils.errors import InputError
 
@@ -44,7 +43,7 @@ class DomainRef:
         if not callable(make_env):
             raise InputError("make_env should be a function that makes a new environment, such as `lambda: MyEnv()`")
         env = make_env()
-        sample = domain_of(env)
+        sample: Any = domain_of(env)
         env.close()
         # A task of ours needs no more of them, since the simulator plays it.
-        return sample.made_by(make_env, self.env_id) if isinstance(sample, ExternalDomain) else sample
+        return sample if sample.traits.is_simulated else sample.made_by(make_env, self.env_id)

@@ -46,6 +46,7 @@ _NEUTRAL_WRAPPERS = {
 
 _BUILT_IN: tuple[type[SimulatedDomain], ...] = (TaxiDomain, CartPole, BalanceBeam, Hanabi, Overcooked)
 DOMAINS = {domain.kind: domain for domain in _BUILT_IN}
+_OUR_KINDS = {*DOMAINS, ExternalDomain.kind}
 _tasks_of_file: dict[Path, list[str]] = {}
 
 
@@ -57,7 +58,7 @@ def register_domain(domain: Kind) -> Kind:
         and isinstance(getattr(domain, "kind", None), str)
     ):
         raise InputError(f"expected a subclass of CompiledDomain that sets `kind`, not {domain!r}")
-    if domain.kind == ExternalDomain.kind or any(own.kind == domain.kind and own is not domain for own in _BUILT_IN):
+    if domain.kind in _OUR_KINDS and domain not in _BUILT_IN:
         raise InputError(f"{domain.kind} is one of taxi-il's own domains; give {domain.__name__} another `kind`")
     for name in (domain.kind, *domain.tasks):
         if name != name.strip().lower() or not name.replace("-", "_").isidentifier():

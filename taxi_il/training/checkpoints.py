@@ -30,7 +30,7 @@ def save_checkpoint(path: Path, state: Mapping[str, Any]) -> None:
             return {key: set_aside(item, f"{name}/{key}" if name else key) for key, item in value.items()}
         return value
 
-    outline = set_aside({**state, "format_version": FORMAT_VERSION}, "")
+    outline = set_aside({"format_version": FORMAT_VERSION, **state}, "")
     # Not a metadata key of its own: safetensors writes those in any order, and equal states should give equal files.
     outline[_CHECKSUM] = _checksum(outline, tensors)
     write_atomically(path, save(tensors, {_METADATA_KEY: json.dumps(outline, allow_nan=False)}))

@@ -38,6 +38,7 @@ def upgrade_checkpoint(saved: dict[str, Any]) -> dict[str, Any]:
     """In place. Its tensors may be placeholders."""
     if saved.get("format_version", FORMAT_VERSION) == FORMAT_VERSION or not (blueprint := saved.get("blueprint")):
         return saved
+    saved["format_version"] = FORMAT_VERSION
     blueprint.setdefault("sample", False)
     if progress := saved.get("progress"):
         architecture, domain = blueprint["architecture"], blueprint["domain"]

@@ -1,5 +1,6 @@
 """Policies that sample their actions, and clones of demonstrators who do."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -82,7 +83,7 @@ def test_a_sampled_episode_is_the_same_in_any_batch_and_in_a_replay():
     together = evaluate(agent, domain, 12, seed=5).steps.tolist()
     assert together != evaluate(agent.with_sampling(False), domain, 12, seed=5).steps.tolist()
     assert [Replay(Entrant("", agent), domain, number, 5, CPU, "ansi").steps for number in range(12)] == together
-    domain.traits.evaluation_batch_size = 5
+    domain.traits = replace(domain.traits, evaluation_batch_size=5)
     assert evaluate(agent, domain, 12, seed=5).steps.tolist() == together
 
 

@@ -104,7 +104,7 @@ def test_an_episode_that_runs_out_of_time_is_truncated(tmp_path):
 def test_a_clone_learns_from_the_dataset_alone(tmp_path, monkeypatch):
     folder = recorded(tmp_path / "many", write_task(tmp_path), 200)
     (tmp_path / "small.toml").unlink()
-    monkeypatch.setattr("taxi_il.core.domain.Domain.expert", pytest.fail)
+    monkeypatch.setattr("agents.training.make_expert", pytest.fail)
     monkeypatch.chdir(tmp_path)
     size = {"width": 64, "batch_size": 128, "updates_per_iteration": 50, "eval_episodes": 100}
     rows = read_metrics(train(tiny("bc", demonstrations=folder, holdout=0, **size)))

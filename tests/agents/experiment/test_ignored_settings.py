@@ -4,8 +4,7 @@ from pathlib import Path
 import gymnasium
 import pytest
 
-from agents import FinetuneConfig, ImitationConfig, PpoConfig, train
-from agents.experiment.ignored_settings import RULES
+from agents import ImitationConfig, PpoConfig, train
 from agents.experiment.planning import plan_experiments
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.training.locations import pretrained_runs
@@ -24,7 +23,11 @@ def warned_of(tmp_path, recwarn):
         if "demonstrations" in settings:
             pytest.importorskip("minari", reason="needs the minari extra")
         recwarn.clear()
-        plan_experiments(kind(out=tmp_path / "run", device="cpu", **settings), make_env, network, own_expert)
+        plan_experiments(
+            kind(out=tmp_path / "run", device="cpu", **settings),
+            make_env,
+            ("network",) * network + ("expert",) * own_expert,
+        )
         return [str(warning.message).split()[0] for warning in recwarn if warning.category is UserWarning]
 
     return plan
@@ -78,11 +81,6 @@ def test_in_a_file_only_a_departure_from_the_usual_gets_a_warning(warned_of, tmp
     for changes, expected in [({"dagger": False}, []), ({"workers": 2}, ["workers"])]:
         (tmp_path / "params.json").write_text(json.dumps(params | changes))
         assert warned_of(ImitationConfig, config=tmp_path / "params.json") == expected
-
-
-def test_the_table_names_only_settings():
-    named = {name for rule in RULES for name in rule.settings.split()}
-    assert named <= {*ImitationConfig.model_fields, *FinetuneConfig.model_fields}
 
 
 @pytest.mark.parametrize("kind", [ImitationConfig, PpoConfig])

@@ -10,7 +10,6 @@ import torch
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.experiment.planning import plan_experiments
-from agents.taxi import tuned
 from taxi_il.evaluation.episodes import Episodes
 from taxi_il.training.locations import BEST, PARAMS
 from taxi_il.training.run_folder import read_metrics
@@ -41,14 +40,13 @@ def test_dying_early_is_not_logged_as_being_quick(tmp_path):
     assert (first["eval_solved"], first["eval_steps"]) == (0, 12)
 
 
-def test_a_flag_beats_the_config_file_which_beats_the_tuned_defaults(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuned, "task_defaults", lambda *_: {"horizon": 11, "n_epochs": 11, "batch_size": 11})
+def test_a_flag_beats_the_config_file_which_beats_the_tuned_defaults(tmp_path):
     file = tmp_path / "some.json"
     file.write_text('{"horizon": 22, "n_epochs": 22}')
     class_default = PpoConfig().horizon
     (experiment,) = plan_experiments(PpoConfig(config=file, horizon=class_default, out=tmp_path / "run"))
     config = experiment.config
-    assert (config.horizon, config.n_epochs, config.batch_size) == (class_default, 22, 11)
+    assert (config.horizon, config.n_epochs, config.batch_size) == (class_default, 22, 1024)
 
 
 @pytest.mark.parametrize("trainer", ["dagger", "ppo", "ppo_finetune"])
@@ -61,7 +59,7 @@ def test_params_are_strict_json_and_rerun_the_experiment_without_the_task_file(t
     params = json.loads((first / PARAMS).read_text(), parse_constant=pytest.fail)
     again = train(type(config)(config=first / PARAMS, out=tmp_path / "again", device="cpu"))
 
-    assert (params["format_version"], params["seed"], params["task"]) == (1, 5, "small")
+    assert (params["format_version"], params["seed"], params["task"]) == (2, 5, "small")
     assert_same_run(again, first)
     assert (again / PARAMS).read_text() == (first / PARAMS).read_text()
 

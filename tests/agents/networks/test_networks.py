@@ -2,14 +2,16 @@
 
 import pytest
 import torch
-from agents.taxi.tuned import default_features, task_defaults
 
+from agents import FinetuneConfig
 from agents.agent import Agent
 from agents.algorithms.optimizer import Optimizer, descend
+from agents.experiment.presets import tuned_settings
 from agents.networks.actor_critic import Architecture
 from agents.networks.reuse import in_rollout
 from experts import BfsAgent, OptimalAgent
 from taxi_il.domains.registry import domain_of
+from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.features.routes import PRESENT
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.tasks import Task
@@ -66,11 +68,9 @@ def test_a_fleets_critic_sees_every_taxi():
 
 def test_a_large_task_gets_smaller_batches():
     small, large = (
-        task_defaults(
-            "ppo_finetune",
-            Task.from_definition("mine", {"num_taxis": taxis, "num_passengers": passengers}),
-            "routes",
-            "simulator",
+        tuned_settings(
+            TaxiDomain(Task.from_definition("mine", {"num_taxis": taxis, "num_passengers": passengers})),
+            FinetuneConfig(),
         )
         for taxis, passengers in ((1, 5), (8, 20))
     )
@@ -133,7 +133,9 @@ def test_a_station_is_worth_the_best_stop_after_refuelling():
 )
 def test_the_fuel_network_is_the_default_where_it_can_plan_its_refuelling(changes, features):
     definition = {key: value for key, value in ({"num_passengers": 2, "max_fuel": 30} | changes).items() if value}
-    assert default_features(Task.from_definition("mine", definition)) == features
+    assert (
+        tuned_settings(TaxiDomain(Task.from_definition("mine", definition)), FinetuneConfig())["features"] == features
+    )
 
 
 def test_the_fuel_network_also_plays_without_a_tank():

@@ -125,7 +125,9 @@ def test_pixels_features_are_the_image_with_its_channels_last(space, channels_la
     ],
 )
 def test_pixels_are_the_default_where_a_picture_is_all_there_is(tmp_path, space, settings, has_own_network, features):
-    (experiment,) = plan_experiments(PpoConfig(out=tmp_path, **settings), partial(Quiz, space), has_own_network)
+    (experiment,) = plan_experiments(
+        PpoConfig(out=tmp_path, **settings), partial(Quiz, space), ("network",) * has_own_network
+    )
     assert (experiment.config.features, experiment.config.normalize_observations) == (features, features == "flat")
 
 

@@ -130,8 +130,8 @@ def test_other_features_are_the_default_where_the_fleet_network_cannot_serve(tmp
         (experiment,) = plan_experiments(ImitationConfig(task=blind, out=tmp_path))
         assert (experiment.config.features, experiment.config.expert) == ("routes", "bfs")
     with pytest.warns(UserWarning, match="lacks can_see_other_taxi_info"):
-        domain_with(num_taxis=2).preprocessor("fleet", CPU)
-    (experiment,) = plan_experiments(ImitationConfig(task="fleet2", out=tmp_path), has_own_network=True)
+        (domain := domain_with(num_taxis=2)).features["fleet"].preprocessor(domain, CPU)
+    (experiment,) = plan_experiments(ImitationConfig(task="fleet2", out=tmp_path), own_parts=("network",))
     assert experiment.config.features == "routes"
     with pytest.raises(InputError, match=r"train them with train\(\)"):
         BCAgent("fleet2", features="fleet")

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from agents import ImitationConfig, PpoConfig, load_agent, train
+from experts.registry import make_expert
 from scripts import bc, evaluate, record
 from taxi_il import InputError, eval_agent, make_batch, make_env, register_domain
 from taxi_il.domains import registry
@@ -54,7 +55,7 @@ def test_the_shaped_reward_is_learned_from_only_when_asked_and_never_scored(rela
 
 
 def test_a_teacher_may_read_the_hidden_state(relay):
-    teacher, batch = relay.expert("peeker", CPU), make_batch("relay", 50)
+    teacher, batch = make_expert(relay, "peeker", CPU), make_batch("relay", 50)
     batch.reset()
     assert torch.equal(teacher.act(teacher.view(batch.latest))[:, 0], batch.latest.state[:, 0, 0].long())
     with pytest.raises(InputError, match="reads the hidden state"):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -15,7 +17,7 @@ def test_a_fixed_set_of_episodes_runs_to_its_end_whatever_the_batch_size(batch_s
     domain = ExternalDomain.from_id(COUNTDOWN)
     lengths = np.concatenate([batch.reset().flatten().numpy().copy() for batch in batches(domain, 20, seed=0)])
     assert set(lengths) == {1, 100}
-    domain.traits.evaluation_batch_size = batch_size
+    domain.traits = replace(domain.traits, evaluation_batch_size=batch_size)
     episodes = evaluate(RandomPolicy(domain.codec), domain, 20, seed=0)
     assert episodes.steps.tolist() == episodes.returns.tolist() == lengths.tolist()
 
@@ -23,7 +25,7 @@ def test_a_fixed_set_of_episodes_runs_to_its_end_whatever_the_batch_size(batch_s
 def test_neither_starts_nor_wind_depend_on_the_batch_size():
     domain = TaxiDomain(load_task("windy3"))
     together = evaluate(BfsAgent(domain), domain, 20, seed=0)
-    domain.traits.evaluation_batch_size = 3
+    domain.traits = replace(domain.traits, evaluation_batch_size=3)
     apart = evaluate(BfsAgent(domain), domain, 20, seed=0)
     assert len(set(together.steps)) > 5
     assert together.steps.tolist() == apart.steps.tolist()

@@ -40,8 +40,8 @@ def test_another_programs_safetensors_file_is_told_apart(path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(path):
-    save_checkpoint(path, {"format_version": 2})
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    save_checkpoint(path, {"format_version": 3})
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         load_checkpoint(path)
 
 

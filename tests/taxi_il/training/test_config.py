@@ -23,7 +23,7 @@ def test_numpy_scalars_and_paths_survive_params_json(tmp_path):
     [
         ('{"horizon": 8, "gam', "cut short or is not JSON"),
         ("[1]", "should hold a JSON object"),
-        ('{"format_version": 2, "novelty": 1}', "format version 2"),
+        ('{"format_version": 3, "novelty": 1}', "format version 3"),
         ('{"trainer": "bc"}', "for bc, not ppo"),
         ('{"horizn": 8}', "unknown key 'horizn'; did you mean 'horizon'"),
         ('{"self": 8}', "unknown key 'self'"),

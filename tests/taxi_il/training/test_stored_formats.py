@@ -1,20 +1,21 @@
-"""Files in version 1 of each format still open. If one stops doing so, the format has changed and needs a new version.
+"""Files in each version of each format still open. If one stops doing so, the format needs a new version.
 
-For a format that is not yet released, write the files again and update the expected outputs:
+For a format that is not yet released, write its run again and update the expected outputs:
 `python -m tests.taxi_il.training.test_stored_formats`.
 """
 
+import json
 import shutil
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
-from scripts import record
 from taxi_il.demonstrations import Demonstrations
-from taxi_il.training.locations import PARAMS
+from taxi_il.training.checkpoints import load_as_stored
+from taxi_il.training.locations import LAST, PARAMS
 from taxi_il.training.run_folder import read_metrics
 from taxi_il.utils.errors import Interrupted
 from tests.support.runs import after_iteration, press_ctrl_c, tiny, weights, write_task
@@ -42,7 +43,11 @@ def test_a_stored_run_resumes(tmp_path, name, kind):
 
 @pytest.mark.parametrize(
     ("name", "kind", "metric", "value"),
-    [("ppo_finetune_v1b", FinetuneConfig, "value_loss", 0.96053), ("offline_bc_v1b", ImitationConfig, "loss", 1.00047)],
+    [
+        ("ppo_finetune_v1b", FinetuneConfig, "value_loss", 0.96053),
+        ("ppo_finetune_v2", FinetuneConfig, "value_loss", 0.96053),
+        ("offline_bc_v1b", ImitationConfig, "loss", 1.00047),
+    ],
 )
 def test_a_stored_run_ends_as_it_would_have_in_its_own_release(tmp_path, name, kind, metric, value):
     run, data = shutil.copytree(FORMATS / name, tmp_path / name), {}
@@ -52,6 +57,14 @@ def test_a_stored_run_ends_as_it_would_have_in_its_own_release(tmp_path, name, k
     train(kind(out=run, resume=True, device="cpu", **data))
     assert read_metrics(run)[-1][metric] == pytest.approx(value, abs=1e-3)
     assert not load_agent(run).sample
+
+
+def test_a_resumed_run_is_written_in_the_newest_version_and_keeps_what_it_did_without(tmp_path):
+    run = shutil.copytree(FORMATS / "dagger_v1", tmp_path / "run")
+    train(ImitationConfig(out=run, resume=True, device="cpu"))
+    params = json.loads((run / PARAMS).read_text())
+    assert (params["format_version"], load_as_stored(run / LAST)["format_version"]) == (2, 2)
+    assert (params["optimizer"], params["regret_coef"], params["holdout"], params["sample"]) == ("adam", 0, 0, False)
 
 
 def test_a_stored_run_with_action_masks_resumes(tmp_path):
@@ -81,10 +94,8 @@ def test_stored_demonstrations_are_read_and_cloned(tmp_path):
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as scratch:
-        task = write_task(Path(scratch))
-        for trainer in ("dagger", "ppo"):
-            with after_iteration(3, press_ctrl_c), suppress(Interrupted):
-                train(tiny(trainer, task=task, out=FORMATS / f"{trainer}_v1", overwrite=True))
-            (FORMATS / f"{trainer}_v1/.lock").unlink(missing_ok=True)
-        record.main(["--task", task, "--episodes", "1", "--out", str(FORMATS / "demonstrations_v1"), "--overwrite"])
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        train(tiny("dagger", task=write_task(Path()), out="clone"))
+        with after_iteration(3, press_ctrl_c), suppress(Interrupted):
+            train(tiny("ppo_finetune", init="clone", out=FORMATS / "ppo_finetune_v2", overwrite=True))
+        (FORMATS / "ppo_finetune_v2/.lock").unlink(missing_ok=True)

@@ -10,6 +10,7 @@ import torch
 from agents import FinetuneConfig, ImitationConfig, PpoConfig, load_agent, train
 from agents.agent import Agent
 from agents.experiment.planning import plan_experiments
+from agents.experiment.presets import tuned_settings
 from agents.networks.actor_critic import Architecture
 from agents.training import build_learner
 from experts.registry import make_expert
@@ -116,7 +117,10 @@ def test_a_shipped_policy_is_small_and_was_made_with_the_defaults(task):
     run, domain = pretrained_runs()[task], load_domain(task)
     assert sum(file.stat().st_size for file in run.iterdir()) < 1_000_000
     for name, config in (("params.json", FinetuneConfig()), ("dagger-params.json", ImitationConfig())):
-        assert domain.tuned_settings(config).items() <= json.loads((run / name).read_text()).items()
+        # Cloning is evaluated more often by default, which changes no gradient step.
+        assert tuned_settings(domain, config).items() - json.loads((run / name).read_text()).items() <= {
+            ("eval_every", 75_000)
+        }
 
 
 def test_the_shipped_agent_plays_the_environment():

@@ -95,4 +95,4 @@ def test_the_potential_is_the_bonus_still_to_collect():
 
 def test_only_routes_serve_many_maps():
     with pytest.raises(InputError, match="needs routes"):
-        domain_of("general").preprocessor("symbolic", CPU)
+        (domain := domain_of("general")).features["symbolic"].preprocessor(domain, CPU)

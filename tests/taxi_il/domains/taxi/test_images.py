@@ -178,7 +178,7 @@ def test_a_view_serves_maps_of_any_size():
         start = {"taxis": [row[:2]], "passengers": [row[2:4]], "destinations": [row[4:6]]}
         assert np.array_equal(image, env.reset(options={"start": start})[0])
     with pytest.raises(InputError, match="images of one shape"):
-        domain_with(**keys).preprocessor("pixels", CPU)
+        (domain := domain_with(**keys)).features["pixels"].preprocessor(domain, CPU)
 
 
 def test_images_that_would_not_fit_in_memory_are_refused():

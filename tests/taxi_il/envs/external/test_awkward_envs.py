@@ -3,6 +3,7 @@
 import enum
 import random
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import gymnasium
@@ -70,7 +71,7 @@ class Noisy(gymnasium.Env):
 
 def random_returns(make_env, episodes=1, batch_size=16):
     domain = ExternalDomain("toy", make_env)
-    domain.traits.evaluation_batch_size = batch_size
+    domain.traits = replace(domain.traits, evaluation_batch_size=batch_size)
     return evaluate(RandomPolicy(domain.codec), domain, episodes, seed=0).returns.tolist()
 
 
