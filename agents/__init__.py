@@ -5,25 +5,13 @@ from typing import TYPE_CHECKING
 from taxi_il.utils.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from agents.algorithms.bc_agent import BCAgent
-    from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
-    from agents.evaluation.lineup import compare
-    from agents.loading import load_agent
-    from agents.training import train
-    from experts import BfsAgent
+    from agents.algorithms.bc_agent import BCAgent as BCAgent
+    from agents.config import FinetuneConfig as FinetuneConfig
+    from agents.config import ImitationConfig as ImitationConfig
+    from agents.config import PpoConfig as PpoConfig
+    from agents.evaluation.lineup import compare as compare
+    from agents.loading import load_agent as load_agent
+    from agents.training import train as train
+    from experts import BfsAgent as BfsAgent
 
-__all__ = ["BCAgent", "BfsAgent", "FinetuneConfig", "ImitationConfig", "PpoConfig", "compare", "load_agent", "train"]
-
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        "BCAgent": ".algorithms.bc_agent",
-        "BfsAgent": "experts",
-        "FinetuneConfig": ".config",
-        "ImitationConfig": ".config",
-        "PpoConfig": ".config",
-        "compare": ".evaluation.lineup",
-        "load_agent": ".loading",
-        "train": ".training",
-    },
-)
+__getattr__, __all__ = lazy_exports(__name__, __file__)
