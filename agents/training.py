@@ -1,4 +1,4 @@
-"""Builds a learner for an experiment, and hands it to the training loop."""
+"""Builds a learner for a planned run, and hands it to the training loop."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -64,9 +64,8 @@ def train(
         raise InputError("one network cannot start several seeds; call train once for each")
     device = resolve_device(config.device)
     cluster = Cluster.join(device)
-    plans = plan_experiments(
-        config, make_env, ("network",) * (network is not None) + ("expert",) * (expert is not None)
-    )
+    own_parts = tuple(name for name, part in (("network", network), ("expert", expert)) if part is not None)
+    plans = plan_experiments(config, make_env, own_parts)
     folder = plans[0].out.parent if len(plans) > 1 else plans[0].out
     if config.print_config:
         print(*plans, sep="\n\n")
@@ -161,9 +160,8 @@ def _teacher(plan: Plan, device: torch.device, expert: Any) -> Policy:
     domain = plan.domain
     if expert is not None:
         return expert if isinstance(expert, Policy) else FunctionPolicy(domain.codec.for_teacher(), expert)
-    return make_expert(
-        domain, plan.config.expert if plan.config.was_set("expert") else next(iter(experts_of(domain)), ""), device
-    )
+    name = plan.config.expert if plan.config.was_set("expert") else next(iter(experts_of(domain)), "")
+    return make_expert(domain, name, device)
 
 
 def _starting_agent(plan: Plan, device: torch.device, cluster: Cluster, network: nn.Module | None) -> Agent:

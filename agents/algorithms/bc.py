@@ -92,7 +92,8 @@ class Cloning:
     def loss_on(self, buffer: ReplayBuffer) -> float:
         """The mean loss on the same samples every time: all of them, or some batches spread evenly over many."""
         columns = buffer.state_dict()["columns"].values()
-        stride = -(-len(buffer) // (_MOST_BATCHES_TO_SCORE * buffer.batch_size))
+        # Odd, or of two agents whose samples alternate it would take only one.
+        stride = -(-len(buffer) // (_MOST_BATCHES_TO_SCORE * buffer.batch_size)) | 1
         batches = list(zip(*(column[::stride].split(buffer.batch_size) for column in columns), strict=True))
         total = torch.stack([self._plain_loss(*batch) * len(batch[0]) for batch in batches]).sum()
         return float(self._cluster.mean(total)) / sum(len(batch[0]) for batch in batches)
