@@ -137,6 +137,9 @@ class PpoConfig(_TrainerConfig):
         Count, Ignored(lambda run: run.memory, "does nothing with memory; see sequence_length")
     ] = 1
     """Shuffle a rollout in runs of this many consecutive steps, for a network that does their shared work once."""
+    agent_samples: bool | None = None
+    """A sample is one agent's step, and not a whole world's, so that a large world can be cut into minibatches.
+    Default: off, unless the domain prefers it and the network can take it."""
     choice_threshold: Annotated[
         Fraction,
         Ignored(lambda run: run.memory, "does nothing with memory, which needs every step"),

@@ -58,6 +58,8 @@ class Traits:
     """Whether the agents are one team, with one reward and one episode."""
     takes_turns: bool = False
     """Whether the team's agents act one at a time. The one who acts is the one with a legal action."""
+    prefers_agent_samples: bool = False
+    """Whether PPO's sample is one agent's step by default, as suits a world of many agents."""
     state_size: int = 0
     """Of an agent's row in `Step.state`."""
     shapes_rewards: bool = False
