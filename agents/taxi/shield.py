@@ -10,7 +10,7 @@ from torch import Tensor
 from experts import PlannerAgent
 from experts.taxi.planner import FleetPlanner
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
-from experts.taxi.traffic import OCCUPANCY, PLAN, book_cells, follow_bookings, stay_action
+from experts.taxi.traffic import book_cells, follow_bookings, run_in_traffic, stay_action
 from taxi_il.core.policy import Policy
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -19,7 +19,7 @@ from taxi_il.domains.taxi.features.routes import FIRST_ACTION, IS_OPEN, IS_STATI
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOWHERE
 from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array, Records
+from taxi_il.sim.records import Array
 
 
 class Shield:
@@ -29,15 +29,8 @@ class Shield:
         self._tables, self.num_choices = domain.tables(device), preprocess.layout.num_stops
 
     def actions(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
-        tables, device = self._tables, self._tables.device
-        chosen = features.take_along_dim(choices[..., None, None], dim=2)[:, :, 0].to(device).contiguous()
-        best = torch.zeros(*obs.shape[:2], tables.num_actions, dtype=torch.bool, device=device)
-        plans, grids = (
-            Records(tuple(obs.shape[:2]), PLAN, device),
-            Records((len(obs), tables.num_cells), OCCUPANCY, device),
-        )
-        tables.run(KEEP_APART, obs, tables.atlas, chosen, plans, grids, best)
-        return best.byte().argmax(-1).to(choices.device)
+        chosen = features.take_along_dim(choices[..., None, None], dim=2)[:, :, 0].to(self._tables.device).contiguous()
+        return run_in_traffic(self._tables, KEEP_APART, obs, chosen).byte().argmax(-1).to(choices.device)
 
     def choices_towards(self, features: Tensor, actions: Tensor) -> Tensor:
         first_actions = features[..., FIRST_ACTION : FIRST_ACTION + actions.shape[-1]] > 0
@@ -76,7 +69,7 @@ def keep_apart(
     atlas: Array,
     chosen: Array,
     plans: Array,
-    grids: Array,
+    scratch: Array,
     best: Array,
 ) -> None:
     world = worlds[index]
@@ -94,8 +87,8 @@ def keep_apart(
         else:
             best[index, taxi, stay_action(rules, world, taxi)] = True
     if rules.has_collisions:
-        book_cells(rules, world, distances, plans[index], grids[index])
-        follow_bookings(rules, world, plans[index], grids[index], best[index])
+        book_cells(rules, world, distances, plans[index], scratch[index])
+        follow_bookings(rules, world, plans[index], scratch[index], best[index])
 
 
 KEEP_APART = Kernel(keep_apart)

@@ -12,9 +12,7 @@ from experts.overcooked.player import Player
 from experts.overcooked.searcher import Efforts, Searcher
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.overcooked.items import ingredients_in
-from taxi_il.domains.overcooked.observation import (
-    as_the_other_sees,
-)
+from taxi_il.domains.overcooked.observation import as_the_other_sees
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 

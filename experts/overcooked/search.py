@@ -25,7 +25,7 @@ class Found(NamedTuple):
     """[steps]: joint actions, each the first cook's times `NUM_ACTIONS` plus the second's."""
     best: Array
     """[cooks, actions]: flags for the first actions of this plan, and of any that is as good."""
-    gets_on: Array
+    makes_progress: Array
     """Whether the plan serves a soup or changes a pot."""
 
 
@@ -87,9 +87,9 @@ def _search(index: int, variants: Array, guide: Guide, width: int, is_ending: bo
     for node in range(size):
         openings |= beam.openings[node] if ranks[node] >= ranks[winner] - _TIE else 0
     _flag(openings, out.best[index])
-    out.gets_on[index] = beam.served[winner] > 0
+    out.makes_progress[index] = beam.served[winner] > 0
     for pot in range(2 * rules.num_players, rules.num_players + rules.first_counter):
-        out.gets_on[index] |= beam.states[winner, pot] != states[index, pot]
+        out.makes_progress[index] |= beam.states[winner, pot] != states[index, pot]
     for step in range(depth - 1, -1, -1):
         winner, out.plan[index, step] = divmod(origins[step, winner], _JOINT_ACTIONS)
 

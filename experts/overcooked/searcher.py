@@ -36,7 +36,7 @@ class Searcher:
             if len(new):
                 found = self.search(torch.from_numpy(states[new]), width, depth)
                 self._remembered.update(zip((keys[row] for row in new), found.best.numpy(), strict=True))
-                new = new[~found.gets_on.numpy()]
+                new = new[~found.makes_progress.numpy()]
         return np.array([self._remembered[key] for key in keys])
 
     def search(self, states: Tensor, width: int, depth: int, is_ending: bool = False) -> Found:

@@ -12,12 +12,12 @@ from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import is_waiting, jobs_left
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Records, Rules, World
 
 _FEW_TAXIS = 4
-"""More taxis than this hardly ever all dither at once, and the first to serve a stop ends it."""
+"""More taxis than this hardly ever all oscillate at once, and the first to serve a stop ends it."""
 
 
 def assign_routes(tables: TaskTables, obs: Tensor, relaxed: bool = False) -> Records:
@@ -51,7 +51,7 @@ def _has_tanks(rules: Rules, world: World) -> bool:
 
 @compiled
 def _is_affordable(rules: Rules, world: World) -> bool:
-    """Whether to plan exactly. Driving does not change the answer, or taxis could dither between two plans."""
+    """Whether to plan exactly. Driving does not change the answer, or taxis could oscillate between two plans."""
     jobs, alive = 0, 0
     for taxi in range(rules.num_taxis):
         own = world.taxis[taxi]
@@ -66,7 +66,7 @@ def _is_affordable(rules: Rules, world: World) -> bool:
 
 
 @compiled
-def _may_dither(rules: Rules, world: World) -> bool:
+def _may_oscillate(rules: Rules, world: World) -> bool:
     alive = 0
     for taxi in range(rules.num_taxis):
         if rules.taxis[taxi].is_stochastic:  # chance breaks any circle
@@ -115,7 +115,7 @@ def assign(
     if relaxed or (makespan(routes) < NEVER and _is_affordable(rules, world)):
         optimise_routes(rules, world, distances, stations, routes, not relaxed)
     else:
-        routes[0].may_dither = _may_dither(rules, world)
+        routes[0].may_oscillate = _may_oscillate(rules, world)
 
 
 @compiled_for_cpu
@@ -129,7 +129,7 @@ def assign_in_order(index: int, variants: Array, worlds: Array, obs: Array, atla
     queue = _insertion_queue(rules, world, distances, True)
     if len(queue) <= MAX_ORDERED_PASSENGERS:
         search_ordered_routes(rules, world, distances, routes, queue)
-        routes[0].may_dither = _may_dither(rules, world)
+        routes[0].may_oscillate = _may_oscillate(rules, world)
 
 
 ASSIGN = Kernel(assign)

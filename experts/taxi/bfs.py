@@ -5,18 +5,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from experts.taxi.domains import taxi_domain_of
-from experts.taxi.expert import TaxiExpert
+from experts.taxi.expert import TaxiExpert, taxi_domain_of
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
-from experts.taxi.traffic import OCCUPANCY, PLAN, book_cells, follow_bookings, stay_action
+from experts.taxi.traffic import book_cells, follow_bookings, run_in_traffic, stay_action
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import has_arrived, is_waiting, jobs_left
 from taxi_il.domains.taxi.sim.stops import mark_way, open_stop, service_action, to_nearest_station
 from taxi_il.domains.taxi.sim.tables import Atlas
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array, Records, Rules, World
+from taxi_il.sim.records import Array, Rules, World
 from taxi_il.utils.hardware import resolve_device
 
 
@@ -32,12 +31,7 @@ class BfsAgent(TaxiExpert):
         self.stays_on_device = self._tables.device.type == "cuda"
 
     def best_actions(self, obs: Tensor) -> Tensor:
-        tables = self._tables
-        best = torch.zeros(*obs.shape[:2], tables.num_actions, dtype=torch.bool, device=tables.device)
-        plans = Records(tuple(obs.shape[:2]), PLAN, tables.device)
-        grids = Records((len(obs), tables.num_cells), OCCUPANCY, tables.device)
-        tables.run(PLAN_WORLD, obs, tables.atlas, plans, grids, best)
-        return best.to(obs.device)
+        return run_in_traffic(self._tables, PLAN_WORLD, obs)
 
 
 @compiled
@@ -207,7 +201,7 @@ def _mark_best(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array
 
 @compiled
 def plan_world(
-    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, plans: Array, grids: Array, best: Array
+    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, plans: Array, scratch: Array, best: Array
 ) -> None:
     world = worlds[index]
     rules = read_world(variants, world, obs[index])
@@ -215,8 +209,8 @@ def plan_world(
     for taxi in range(rules.num_taxis):
         _mark_best(rules, world, taxi, atlas, plans[index], best[index, taxi])
     if rules.has_collisions:
-        book_cells(rules, world, atlas.distances[world.variant], plans[index], grids[index])
-        follow_bookings(rules, world, plans[index], grids[index], best[index])
+        book_cells(rules, world, atlas.distances[world.variant], plans[index], scratch[index])
+        follow_bookings(rules, world, plans[index], scratch[index], best[index])
 
 
 PLAN_WORLD = Kernel(plan_world)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from experts.expert import NoOptimum
 from experts.taxi.assignment import assign_routes
-from experts.taxi.domains import taxi_domain_of
 from experts.taxi.exact_routes import MAX_EXACT_PASSENGERS
+from experts.taxi.expert import taxi_domain_of
 from experts.taxi.routes import NEVER
 from taxi_il.domains.taxi.world.observations import can_die
 from taxi_il.domains.taxi.world.options import Options

@@ -4,7 +4,7 @@ import numpy as np
 
 from taxi_il.domains.taxi.sim.records import NOWHERE, NUM_MOVES
 from taxi_il.domains.taxi.sim.rules import is_obstacle
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import fill_distances
 from taxi_il.sim.kernels import compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Rules, World
 
@@ -17,18 +17,6 @@ def _wall_off(rules: Rules, cell: int) -> None:
         for back in range(NUM_MOVES):
             if rules.cells[beside].neighbours[back] == cell:
                 rules.cells[beside].neighbours[back] = beside
-
-
-@compiled
-def _flood(rules: Rules, source: int, distances: Array, queue: Array) -> None:
-    for cell in range(len(distances)):
-        distances[cell] = UNREACHABLE
-    distances[source], queue[0], head, tail = 0, source, 0, 1
-    while head < tail:
-        for cell in rules.cells[queue[head]].neighbours:
-            if distances[cell] == UNREACHABLE:
-                distances[cell], queue[tail], tail = distances[queue[head]] + 1, cell, tail + 1
-        head += 1
 
 
 @compiled_for_cpu
@@ -54,5 +42,5 @@ def around_wrecks(variants: Array, world: World, distances: Array) -> tuple[Arra
             is_goal[world.passengers[index].destination] = True
     for cell in range(rules.height * rules.width):
         if is_goal[cell] or rules.cells[cell].station_kind:
-            _flood(roads[0], cell, detours[cell], queue)
+            fill_distances(roads[0].cells["neighbours"], cell, detours[cell], queue)
     return roads, detours

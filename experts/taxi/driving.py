@@ -1,44 +1,38 @@
 """Turns routes into actions.
 
-Who should give way depends on what comes after, so a few fixed pecking orders are each played ahead through the traffic
-rules, and the one that finishes soonest is followed. The same orders are on offer at the next step, so the choice can
-only change for a better one. Ranking taxis by the work they have left instead would have two of them push each other
-back in turn along a corridor.
+Who should give way depends on what comes after, so a few fixed orders of priority are each played ahead through the
+traffic rules, and the one that finishes soonest is followed. The same orders are on offer at the next step, so the
+choice can only change for a better one. Ranking taxis by the work they have left instead would have two of them push
+each other back in turn along a corridor.
 """
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from experts.taxi.detours import around_wrecks
 from experts.taxi.right_of_way import AT_WORK, CAN_WAIT, IDLE, priority_to_refuel
-from experts.taxi.routes import NEVER, burden, can_serve, driving_steps, makespan, stop_cell, widen
-from experts.taxi.traffic import OCCUPANCY, PLAN, book_cells, clear_grid, follow_bookings, stay_action
+from experts.taxi.routes import NEVER, as_int64, can_serve, driving_steps, makespan, route_cost, stop_cell
+from experts.taxi.traffic import book_cells, follow_bookings, run_in_traffic, stay_action
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.stops import mark_way, service_action
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Record, Records, Rules, World
 
-_PECKING_ORDERS = 16
+_PRIORITY_ORDERS = 16
 _HORIZON = 40
 _TO_STATION = -1
 """The place in its route of a taxi that refuels before its first stop."""
 
 
 def drive_routes(tables: TaskTables, obs: Tensor, routes: Records) -> Tensor:
-    """[envs, taxis, actions], on the CPU: the actions that follow `routes` safely. All wait where there is no plan.
+    """[envs, taxis, actions]: the actions that follow `routes` safely. All wait where there is no plan.
 
-    Sets `may_dither` on the route of a taxi that is pushed back.
+    Sets `may_oscillate` on the route of a taxi that is pushed back.
     """
-    best = torch.zeros(*obs.shape[:2], tables.num_actions, dtype=torch.bool, device=tables.device)
-    plans = Records(routes.shape, PLAN, tables.device)
-    tables.run(
-        DRIVE, obs, tables.atlas, routes, plans, Records((len(obs), tables.num_cells), OCCUPANCY, tables.device), best
-    )
-    return best
+    return run_in_traffic(tables, DRIVE, obs, routes)
 
 
 @compiled
@@ -76,13 +70,13 @@ def _aim(
     plan.goal, plan.priority, plan.passenger = cell, IDLE, NOBODY
     if place == _TO_STATION:
         plan.goal = plan.station = route.station
-        plan.priority = min(priority_to_refuel(rules, world, taxi, distances[plan.goal, cell]), AT_WORK + rank)
+        plan.priority = max(priority_to_refuel(rules, world, taxi, distances[plan.goal, cell]), AT_WORK - rank)
     elif place < route.length:
         plan.goal = stop_cell(world, route.stops[place])
         if can_serve(rules, world, taxi, route.stops[place]):
-            plan.passenger, plan.priority = route.stops[place] >> 1, AT_WORK + rank
+            plan.passenger, plan.priority = route.stops[place] >> 1, AT_WORK - rank
         elif plan.goal != cell:
-            plan.priority = CAN_WAIT + rank
+            plan.priority = CAN_WAIT - rank
     else:
         plan.station = _nearest_station(rules, world, distances, stations, taxi)
         if plan.station != NOWHERE:
@@ -135,12 +129,12 @@ def _book_step(
     routes: Array,
     places: Array,
     plans: Array,
-    grid: Array,
+    scratch: Array,
     order: int,
 ) -> None:
     for taxi in range(rules.num_taxis):
         _aim(rules, world, distances, stations, taxi, routes[taxi], places[taxi], plans[taxi], order)
-    book_cells(rules, world, distances, plans, grid)
+    book_cells(rules, world, distances, plans, scratch)
 
 
 @compiled_for_cpu
@@ -151,17 +145,16 @@ def _play_ahead(
     stations: Array,
     routes: Array,
     plans: Array,
-    grid: Array,
+    scratch: Array,
     order: int,
     horizon: int,
 ) -> tuple[int, float]:
-    """When the last taxi would finish, and the total burden, if traffic ended after `horizon` steps. Alters `world`."""
+    """When the last taxi would finish, and the total cost, if traffic ended after `horizon` steps. Alters `world`."""
     places, finishes = np.empty(len(routes), np.int64), np.zeros(len(routes), np.int64)
     for taxi in range(len(routes)):
         places[taxi] = _first_place(routes[taxi])
     for step in range(horizon):
-        _book_step(rules, world, distances, stations, routes, places, plans, grid, order)
-        clear_grid(rules, world, plans, grid)
+        _book_step(rules, world, distances, stations, routes, places, plans, scratch, order)
         is_busy = False
         for taxi in range(len(routes)):
             serves = _advance(rules, world, distances, taxi, plans[taxi])
@@ -172,23 +165,25 @@ def _play_ahead(
     last, total = 0, 0.0
     for taxi in range(len(routes)):
         finish = finishes[taxi] + _steps_left(world, distances, routes[taxi], places[taxi], world.taxis[taxi].cell)
-        last, total = max(last, finish), total + burden(finish)
+        last, total = max(last, finish), total + route_cost(finish)
     return last, total
 
 
 @compiled_for_cpu
 def _best_order(
-    rules: Rules, start: Array, distances: Array, stations: Array, routes: Array, plans: Array, grid: Array
+    rules: Rules, start: Array, distances: Array, stations: Array, routes: Array, plans: Array, scratch: Array
 ) -> int:
     """`start` is the world, in an array of one."""
-    chosen, least = widen(0), (widen(UNLIMITED), np.inf)
+    chosen, least = as_int64(0), (as_int64(UNLIMITED), np.inf)
     trial = start.copy()
-    unhindered = _play_ahead(rules, trial[0], distances, stations, routes, plans, grid, chosen, widen(0))[0]
+    unhindered = _play_ahead(rules, trial[0], distances, stations, routes, plans, scratch, chosen, as_int64(0))[0]
     if rules.has_pickup_order or rules.has_dropoff_order:
         unhindered = makespan(routes)  # with the waits
-    for order in range(_PECKING_ORDERS):
+    for order in range(_PRIORITY_ORDERS):
         trial = start.copy()
-        outcome = _play_ahead(rules, trial[0], distances, stations, routes, plans, grid, order, min(_HORIZON, least[0]))
+        outcome = _play_ahead(
+            rules, trial[0], distances, stations, routes, plans, scratch, order, min(_HORIZON, least[0])
+        )
         if outcome < least:
             chosen, least = order, outcome
         if least[0] <= unhindered:
@@ -213,23 +208,23 @@ def drive(
     atlas: Atlas,
     all_routes: Array,
     all_plans: Array,
-    grids: Array,
+    all_scratch: Array,
     best: Array,
 ) -> None:
-    world, routes, plans, grid = worlds[index], all_routes[index], all_plans[index], grids[index]
+    world, routes, plans, scratch = worlds[index], all_routes[index], all_plans[index], all_scratch[index]
     rules = read_world(variants, world, obs[index])
     if makespan(routes) >= NEVER:
         for taxi in range(rules.num_taxis):
             best[index, taxi, stay_action(rules, world, taxi)] = True
         return
     roads, distances = around_wrecks(variants, world, atlas.distances[world.variant])
-    stations, places, order = atlas.stations[world.variant], np.empty(len(routes), np.int64), widen(0)
+    stations, places, order = atlas.stations[world.variant], np.empty(len(routes), np.int64), as_int64(0)
     if rules.has_collisions:
-        start = worlds[widen(index) : widen(index) + 1]
-        order = _best_order(roads[0], start, distances, stations, routes, plans, grid)
+        start = worlds[as_int64(index) : as_int64(index) + 1]
+        order = _best_order(roads[0], start, distances, stations, routes, plans, scratch)
     for taxi in range(rules.num_taxis):
         places[taxi] = _first_place(routes[taxi])
-    _book_step(roads[0], world, distances, stations, routes, places, plans, grid, order)
+    _book_step(roads[0], world, distances, stations, routes, places, plans, scratch, order)
     for taxi in range(rules.num_taxis):
         plan, action = plans[taxi], _idle_action(rules, world, taxi)
         if plan.passenger != NOBODY:
@@ -239,11 +234,11 @@ def drive(
         mark_way(rules, world, taxi, distances, plan.goal, action, best[index, taxi])
         if plan.passenger != NOBODY and plan.next_cell != NOWHERE:
             # Pushed back, it may trade routes with the taxi that pushed it, and push that one back in turn.
-            routes[taxi].may_dither |= (
+            routes[taxi].may_oscillate |= (
                 distances[plan.goal, plan.next_cell] > distances[plan.goal, world.taxis[taxi].cell]
             )
     # By the real rules, since a taxi may wait by driving into a wall, and must not take a wreck for one.
-    follow_bookings(rules, world, plans, grid, best[index])
+    follow_bookings(rules, world, plans, scratch, best[index])
 
 
 DRIVE = Kernel(drive)

@@ -8,10 +8,10 @@ found, and keeps both small: a taxi in a fleet has time for only a few of the pa
 import numpy as np
 
 from experts.taxi.refuelling import time_route
-from experts.taxi.routes import NEVER, burden, makespan, stop_cell, widen
+from experts.taxi.routes import NEVER, as_int64, makespan, route_cost, stop_cell
 from taxi_il.domains.taxi.sim.records import NOBODY, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import is_waiting
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Record, Rules, World
 
@@ -109,7 +109,7 @@ def _list_routes(
 ) -> bool:
     """Fill each taxi's steps, and last label, for each set of waiting passengers. False if `labels` is too small."""
     slots, jobs = np.full(2 * len(labels), NOBODY, np.int32), np.empty(rules.num_passengers, np.int64)
-    waiting, first = 0, widen(0)
+    waiting, first = 0, as_int64(0)
     for index in range(rules.num_passengers):
         if is_waiting(world.passengers[index]):
             jobs[waiting], waiting = index, waiting + 1
@@ -141,7 +141,7 @@ def _list_routes(
 
 @compiled_for_cpu
 def _share_out(costs: Array, limit: int, ceiling: float, shares: Array) -> bool:
-    """Give each taxi a set within `limit`, for the least total burden. False if that would exceed `ceiling`."""
+    """Give each taxi a set within `limit`, for the least total cost. False if that would exceed `ceiling`."""
     taxis, sets = costs.shape
     offers, counts = np.empty((taxis, sets), np.int32), np.zeros(taxis, np.int64)
     servable = np.zeros(taxis + 1, np.int64)  # by the taxis from each one on
@@ -165,7 +165,7 @@ def _share_out(costs: Array, limit: int, ceiling: float, shares: Array) -> bool:
             totals[left] = np.inf
         for number in range(counts[taxi]):
             share = offers[taxi, number]
-            cost, decided = burden(costs[taxi, share]), share | ~servable[taxi + 1]
+            cost, decided = route_cost(costs[taxi, share]), share | ~servable[taxi + 1]
             for nth in range(count):
                 # The share must be left, and so must nobody else whom no later taxi can serve.
                 if reached[nth] & decided == share and reached_totals[nth] + cost < totals[reached[nth] ^ share]:
@@ -184,7 +184,7 @@ def _share_out(costs: Array, limit: int, ceiling: float, shares: Array) -> bool:
 def optimise_routes(
     rules: Rules, world: World, distances: Array, stations: Array, routes: Array, breaks_ties: bool
 ) -> None:
-    """Replace drivable `routes` by those that finish soonest; with `breaks_ties`, by the least burden among those."""
+    """Replace drivable `routes` by those that finish soonest; with `breaks_ties`, by the least cost among those."""
     taxis, sets, limit = len(routes), 1, makespan(routes) - int(not breaks_ties)
     for index in range(rules.num_passengers):
         sets <<= int(is_waiting(world.passengers[index]))
@@ -193,8 +193,8 @@ def optimise_routes(
     trial = np.empty(1, routes.dtype)
     while not _list_routes(rules, world, distances, stations, trial[0], labels, costs, endings, limit):
         labels = np.empty((8 * len(labels), 6), np.int32)
-    while limit >= 0 and _share_out(costs, limit, taxis * burden(limit + 1), shares):
+    while limit >= 0 and _share_out(costs, limit, taxis * route_cost(limit + 1), shares):
         for taxi in range(taxis):
-            _trace(labels, widen(endings[taxi, shares[taxi]]), routes[taxi])
+            _trace(labels, as_int64(endings[taxi, shares[taxi]]), routes[taxi])
             time_route(rules, world, distances, stations, taxi, routes[taxi])
         limit = makespan(routes) - 1

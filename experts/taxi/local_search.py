@@ -3,7 +3,16 @@
 import numpy as np
 
 from experts.taxi.refuelling import time_route
-from experts.taxi.routes import NEVER, burden, clear_routes, makespan, put_stop, remove_passenger, stop_cell, widen
+from experts.taxi.routes import (
+    NEVER,
+    as_int64,
+    clear_routes,
+    makespan,
+    put_stop,
+    remove_passenger,
+    route_cost,
+    stop_cell,
+)
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
 from taxi_il.domains.taxi.sim.rules import is_waiting
 from taxi_il.sim.kernels import compiled, compiled_for_cpu
@@ -61,13 +70,13 @@ def _insert(rules: Rules, world: World, distances: Array, taxi: int, route: Reco
 def _change(
     rules: Rules, world: World, distances: Array, stations: Array, taxi: int, route: Record, leaves: int, joins: int
 ) -> float:
-    """Take one passenger out of the route and put one in; either may be `NOBODY`. Returns the route's burden."""
+    """Take one passenger out of the route and put one in; either may be `NOBODY`. Returns the route's cost."""
     if leaves != NOBODY:
         remove_passenger(route, leaves)
     if joins != NOBODY:
         _insert(rules, world, distances, taxi, route, joins)
     time_route(rules, world, distances, stations, taxi, route)
-    return burden(route.steps)
+    return route_cost(route.steps)
 
 
 @compiled_for_cpu
@@ -76,16 +85,16 @@ def _relocate(
 ) -> bool:
     """Give a passenger to the taxi, and the place in its route, that cost least. Returns whether that is a change."""
     # `trials` has a route for each taxi, then the best so far, then the one being tried.
-    owner, carrier, nobody = owners[who], world.passengers[who].carrier, widen(NOBODY)
+    owner, carrier, nobody = owners[who], world.passengers[who].carrier, as_int64(NOBODY)
     chosen, least, without = nobody, np.inf, 0.0
     if owner != NOBODY:
         _copy(routes[owner], trials[owner])
         without = _change(rules, world, distances, stations, owner, trials[owner], who, nobody)
-        least = _GAIN * burden(routes[owner].steps) - without
+        least = _GAIN * route_cost(routes[owner].steps) - without
     for taxi in range(len(routes)):
         if carrier == taxi or (carrier == NOBODY and not world.taxis[taxi].dead):
             _copy(trials[owner] if taxi == owner else routes[taxi], trials[-1])
-            before = without if taxi == owner else burden(routes[taxi].steps)
+            before = without if taxi == owner else route_cost(routes[taxi].steps)
             rise = _change(rules, world, distances, stations, taxi, trials[-1], nobody, who) - before
             if rise < least:
                 chosen, least = taxi, rise
@@ -108,7 +117,7 @@ def _swap(
     for other in range(len(owners)):
         partner = owners[other]
         if partner != taxi and is_waiting(world.passengers[other]):
-            allowed = _GAIN * (burden(routes[taxi].steps) + burden(routes[partner].steps))
+            allowed = _GAIN * (route_cost(routes[taxi].steps) + route_cost(routes[partner].steps))
             _copy(routes[taxi], trials[taxi])
             _copy(routes[partner], trials[partner])
             cost = _change(rules, world, distances, stations, partner, trials[partner], other, who)
@@ -125,7 +134,7 @@ def _swap(
 @compiled_for_cpu
 def search_routes(rules: Rules, world: World, distances: Array, stations: Array, routes: Array, queue: Array) -> None:
     """Route the passengers in `queue`, in that order. Some taxi must be alive, and no dead one may owe a drop-off."""
-    owners, trials = np.full(widen(rules.num_passengers), NOBODY), np.empty(len(routes) + 2, routes.dtype)
+    owners, trials = np.full(as_int64(rules.num_passengers), NOBODY), np.empty(len(routes) + 2, routes.dtype)
     clear_routes(routes)
     for sweep in range(1 + _MAX_PASSES):
         changed = False

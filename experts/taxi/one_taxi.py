@@ -12,11 +12,11 @@ import numpy as np
 
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED, Kind
-from taxi_il.domains.taxi.sim.rules import has_arrived, is_waiting, jobs_left
-from taxi_il.domains.taxi.sim.stops import open_stop, service_action
+from taxi_il.domains.taxi.sim.rules import has_arrived, is_waiting
+from taxi_il.domains.taxi.sim.stops import open_stop, service_action, stops_left
 from taxi_il.domains.taxi.sim.tables import Atlas
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
 from taxi_il.domains.taxi.world.options import Options
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Rules, World
 
@@ -48,15 +48,6 @@ def _status_of(rules: Rules, world: World) -> int:
             _WAITING if is_waiting(passenger) else _ARRIVED if has_arrived(passenger) else _ABOARD
         )
     return status
-
-
-@compiled
-def services_left(rules: Rules, world: World) -> int:
-    """The pickups and drop-offs still to be made."""
-    count = 0 if rules.pickup_only else jobs_left(rules, world)
-    for index in range(rules.num_passengers):
-        count += is_waiting(world.passengers[index])
-    return count
 
 
 @compiled
@@ -288,7 +279,7 @@ def rate_actions(
     for action in range(len(totals)):
         is_best, is_move = totals[action] <= steps[index] + _TIE, rules.actions[0, action].kind == Kind.MOVE.value
         best[index, 0, action] = is_best and (own.engine_on or not is_move)
-    if not own.engine_on and steps[index] > services_left(rules, world):
+    if not own.engine_on and steps[index] > stops_left(rules, world):
         # There is driving to do, and starting the engine costs the same step at any time before it.
         best[index, 0, own_rules.engine_on_action] = True
         steps[index] += 1

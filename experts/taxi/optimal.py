@@ -10,9 +10,8 @@ from torch import Tensor
 from experts.expert import NoOptimum
 from experts.taxi.assignment import assign_routes
 from experts.taxi.bound import DELIVERS_BY_DYING, affordable_starts, finishing_steps, why_no_bound
-from experts.taxi.domains import taxi_domain_of
 from experts.taxi.driving import drive_routes
-from experts.taxi.expert import TaxiExpert
+from experts.taxi.expert import TaxiExpert, taxi_domain_of
 from experts.taxi.one_taxi import RATE_ACTIONS, RATE_REGRETS, SOLVE, table_shape
 from experts.taxi.two_taxis import SEARCH
 from taxi_il.domains.taxi.sim.observe import read_world

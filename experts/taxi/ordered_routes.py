@@ -6,10 +6,10 @@ one route, which is why tasks without orders have a search of their own.
 
 import numpy as np
 
-from experts.taxi.routes import NEVER, burden, clear_routes, put_stop, remove_passenger, stop_cell, widen
+from experts.taxi.routes import NEVER, as_int64, clear_routes, put_stop, remove_passenger, route_cost, stop_cell
 from taxi_il.domains.taxi.sim.records import NOBODY
 from taxi_il.domains.taxi.sim.rules import is_waiting
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Record, Rules, World
 
@@ -59,7 +59,7 @@ def _schedule(world: World, distances: Array, routes: Array, before: Array, time
         if left == was_left:
             return np.inf
     for taxi in range(len(routes)):
-        cost += burden(routes[taxi].steps)
+        cost += route_cost(routes[taxi].steps)
     return cost
 
 
@@ -107,7 +107,7 @@ def _best_insertion(
 @compiled_for_cpu
 def search_ordered_routes(rules: Rules, world: World, distances: Array, routes: Array, queue: Array) -> None:
     """Route the passengers in `queue`, in that order. Where one cannot be fitted in, `steps` are `NEVER`."""
-    owners, places = np.full(widen(rules.num_passengers), NOBODY), np.empty(len(routes), np.int64)
+    owners, places = np.full(as_int64(rules.num_passengers), NOBODY), np.empty(len(routes), np.int64)
     before, times = np.empty(2 * len(owners), np.int64), np.empty(2 * len(owners), np.int64)
     clear_routes(routes)
     cost = np.inf

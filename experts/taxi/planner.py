@@ -8,9 +8,8 @@ from torch import Tensor
 
 from experts.taxi.assignment import assign_routes
 from experts.taxi.bfs import BfsAgent
-from experts.taxi.domains import taxi_domain_of
 from experts.taxi.driving import drive_routes
-from experts.taxi.expert import TaxiExpert
+from experts.taxi.expert import TaxiExpert, taxi_domain_of
 from experts.taxi.progress import reaches_a_stop
 from experts.taxi.routes import NEVER
 from taxi_il.domains.taxi.sim.records import NOBODY
@@ -51,7 +50,7 @@ class FleetPlanner(TaxiExpert):
     def best_actions(self, obs: Tensor) -> Tensor:
         rows = obs.cpu()
         routes, best, trusted = self._plan(rows)
-        doubted = trusted & torch.from_numpy(routes.numpy()["may_dither"].any(-1))
+        doubted = trusted & torch.from_numpy(routes.numpy()["may_oscillate"].any(-1))
         if doubted.any():
             trusted = trusted & ~doubted | reaches_a_stop(self._tables, self._plan, rows, routes, best, doubted)
         if not trusted.all():

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from experts.taxi.one_taxi import services_left
-from experts.taxi.routes import NEVER, driving_steps, stop_cell, widen
+from experts.taxi.routes import NEVER, as_int64, driving_steps, stop_cell
 from taxi_il.domains.taxi.sim.records import NOWHERE, UNLIMITED
-from taxi_il.domains.taxi.sim.stops import to_nearest_station
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.domains.taxi.sim.stops import stops_left, to_nearest_station
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Record, Rules, World
 
@@ -26,7 +25,7 @@ def _reserve(rules: Rules, taxi: int) -> int:
 def _fuel_at_end(rules: Rules, world: World, distances: Array, stations: Array, taxi: int, route: Record) -> int:
     """A taxi that finishes before the others must still reach a station."""
     way = to_nearest_station(distances, stations, stop_cell(world, route.stops[route.length - 1]))
-    ends_episode = route.length == services_left(rules, world)
+    ends_episode = route.length == stops_left(rules, world)
     # Riders who got out of a dry taxi would have to be picked up again.
     to_stop = int(rules.pickup_only and rules.taxis[taxi].passenger_fumble)
     return _reserve(rules, taxi) + (to_stop if ends_episode or way == UNREACHABLE else way + 1)
@@ -56,7 +55,7 @@ def _on_one_tank(
                 if total < least:
                     least, visit = total, station if place == first else NOWHERE
         target = stop_cell(world, route.stops[place])
-        steps, cell = steps + distances[target, cell] + 1, widen(target)
+        steps, cell = steps + distances[target, cell] + 1, as_int64(target)
         if steps > fuel:
             return least, visit
     return (steps, NOWHERE) if fuel - steps >= at_end else (least, visit)
@@ -71,14 +70,14 @@ def _add_refuelling(rules: Rules, world: World, distances: Array, stations: Arra
         return
     to_survive = int(not own_rules.can_refuel_on_empty)
     margins = to_survive + _reserve(rules, taxi), at_end
-    onward = np.full((widen(route.length), len(stations)), NEVER)  # having just refuelled, before each stop
+    onward = np.full((as_int64(route.length), len(stations)), NEVER)  # having just refuelled, before each stop
     for place in range(route.length - 1, -1, -1):
         improved = True
         while improved:  # one station may be the way to the next
             improved = False
             for number in range(len(stations)):
                 if stations[number] != NOWHERE:
-                    start = place, widen(stations[number]), widen(own_rules.max_fuel)
+                    start = place, as_int64(stations[number]), as_int64(own_rules.max_fuel)
                     steps = _on_one_tank(world, distances, stations, route, onward, start, margins)[0]
                     if steps < onward[place, number]:
                         onward[place, number], improved = steps, True
@@ -86,7 +85,7 @@ def _add_refuelling(rules: Rules, world: World, distances: Array, stations: Arra
     way = to_nearest_station(distances, stations, own.cell)
     if fuel - way >= to_survive:
         fuel = max(fuel, way + margins[0])
-    start = widen(0), widen(own.cell), fuel
+    start = as_int64(0), as_int64(own.cell), fuel
     route.steps, route.station = _on_one_tank(world, distances, stations, route, onward, start, margins)
 
 

@@ -11,25 +11,25 @@ import numpy as np
 
 from taxi_il.domains.taxi.sim.records import NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.stops import open_stop
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
 from taxi_il.domains.taxi.world.options import MAX_PASSENGERS
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Record, Rules, World, record
 
-ROUTE = record("length steps station", "may_dither", stops=("i2", (2 * MAX_PASSENGERS,)))
+ROUTE = record("length steps station", "may_oscillate", stops=("i2", (2 * MAX_PASSENGERS,)))
 """`steps` includes refuelling. `station` is where to refuel before the first stop, or `NOWHERE`.
 
-`may_dither` marks a plan that the next step's might undo.
+`may_oscillate` marks a plan that the next step's might undo.
 """
 NEVER = UNLIMITED
 """The steps of a route that cannot be driven."""
-widen = cast(Callable[[int], int], np.int64)
+as_int64 = cast(Callable[[int], int], np.int64)
 """Numba needs one integer type throughout a heap or a dict, and compiles a function anew for each type it is given."""
 
 
 @compiled
-def burden(steps: int) -> float:
-    """What a route adds to a plan's cost. Finishing time alone has many ties, among which taxis would dither."""
+def route_cost(steps: int) -> float:
+    """What a route adds to a plan's cost. Finishing time alone has many ties, among which taxis would oscillate."""
     return float(steps) ** 6
 
 

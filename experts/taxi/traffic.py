@@ -1,29 +1,49 @@
 """Keeps a fleet from colliding or blocking itself.
 
-Taxis book their next cells in order of priority, and one that stands in the way is pushed aside before it plans for
-itself: priority inheritance with backtracking (Okumura et al., 2019). A taxi in a dead end cannot be pushed aside, so
-the one that wants in backs away and draws it out. An occupancy grid says who stands on each cell and whether it is
-booked, so that no taxi looks through the fleet.
+Taxis book their next cells by PIBT. A taxi that is pushed prefers to get out of the leader's way, and one in a dead end
+cannot, so the leader backs away and draws it out.
 """
+
+from typing import Any
+
+import torch
+from torch import Tensor
 
 from experts.taxi.right_of_way import IDLE
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, NUM_MOVES, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import is_obstacle, next_to_board
 from taxi_il.domains.taxi.sim.stops import wait_action
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
-from taxi_il.sim.kernels import compiled
-from taxi_il.sim.records import Array, Record, Rules, World, record
+from taxi_il.domains.taxi.sim.tables import TaskTables
+from taxi_il.grid import STAY, UNREACHABLE, cell_after, pibt_scratch_size
+from taxi_il.grid.bookings import (
+    Bookings,
+    book,
+    bookings_in,
+    can_book,
+    has_yet_to_book,
+    occupant_of,
+    place,
+    reserve,
+    sort_by_priority,
+)
+from taxi_il.grid.dead_ends import is_dead_end
+from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.records import Array, Records, Rules, World, record
 
-PLAN = record("passenger station goal priority next_cell pusher tried queued", "prefers_across keeps_booking")
+PLAN = record("passenger station goal priority next_cell tried", "prefers_across keeps_booking")
 """A taxi's notes for one step.
 
-`priority` 0 books first, and the nth plan's `queued` is the taxi that books nth. `tried` has a bit for each move and
-for staying. Among equally good moves, `prefers_across` takes east or west first. Without `keeps_booking`, a taxi with
-nobody near keeps all its best actions.
+`tried` has a bit for each move and for staying. Among equally good moves, `prefers_across` takes east or west first.
+Without `keeps_booking`, a taxi with nobody near keeps all its best actions.
 """
-OCCUPANCY = record("", occupant="i1", bookings="i1")
-"""A cell of the occupancy grid: 1 plus the taxi on it, so that zeros are an empty grid, and how many have booked it."""
-_STAY = NUM_MOVES
+
+
+def run_in_traffic(tables: TaskTables, kernel: Kernel, obs: Tensor, *arguments: Any) -> Tensor:
+    """[envs, taxis, actions]: the flags set by a kernel that takes the atlas, `arguments`, plans, scratch and flags."""
+    plans, size = Records(tuple(obs.shape[:2]), PLAN, tables.device), pibt_scratch_size(obs.shape[1], tables.num_cells)
+    scratch = torch.empty(len(obs), size, dtype=torch.int32, device=tables.device)
+    shape = obs.shape[1], tables.num_actions
+    return tables.compute(kernel, obs, tables.atlas, *arguments, plans, scratch, shape=shape, dtype=torch.bool)
 
 
 @compiled
@@ -42,187 +62,93 @@ def stay_action(rules: Rules, world: World, taxi: int) -> int:
 
 
 @compiled
-def _cell_after(rules: Rules, cell: int, choice: int) -> int:
-    return cell if choice == _STAY else rules.cells[cell].neighbours[choice]
-
-
-@compiled
-def _occupant(grid: Array, cell: int, other_than: int) -> int:
-    taxi = grid[cell].occupant - 1
-    return NOBODY if taxi == other_than else taxi
-
-
-@compiled
-def _reserve(plan: Record, grid: Array, cell: int) -> None:
-    if plan.next_cell != NOWHERE:
-        grid[plan.next_cell].bookings -= 1
-    plan.next_cell = cell
-    grid[cell].bookings += 1
-
-
-@compiled
-def _is_free(world: World, plans: Array, grid: Array, taxi: int, cell: int) -> bool:
-    """Whether nobody else has booked `cell`, and its occupant is not coming the other way."""
-    other = _occupant(grid, cell, taxi)
-    swaps = other != NOBODY and plans[other].next_cell == world.taxis[taxi].cell
-    return not swaps and grid[cell].bookings == int(plans[taxi].next_cell == cell)
-
-
-@compiled
-def _is_packed(rules: Rules, grid: Array, entrance: int, first: int) -> bool:
-    """Whether the way from `entrance` through `first` is a blind alley with a taxi on every cell."""
-    behind, here = entrance, first
-    for _ in range(rules.num_taxis):
-        if _occupant(grid, here, NOBODY) == NOBODY:
-            return False
-        exits, ahead = 0, NOWHERE
-        for cell in rules.cells[here].neighbours:
-            if cell != here and cell != behind:
-                exits, ahead = exits + 1, cell
-        if exits != 1:
-            return exits == 0
-        behind, here = here, ahead
-    return False
-
-
-@compiled
-def _is_dead_end(rules: Rules, grid: Array, entrance: int, first: int) -> bool:
-    """Whether the way from `entrance` through `first` ends without passing a side way that has room."""
-    behind, here = entrance, first
-    for _ in range(rules.num_free_cells):
-        exits, ahead = 0, NOWHERE
-        for cell in rules.cells[here].neighbours:
-            if cell != here and cell != behind and not _is_packed(rules, grid, here, cell):
-                exits, ahead = exits + 1, cell
-        if exits != 1:
-            return exits == 0
-        behind, here = here, ahead
-    return False
-
-
-@compiled
-def _next_choice(
-    rules: Rules, world: World, distances: Array, plans: Array, grid: Array, taxi: int, leader: int, retreats: bool
-) -> int:
-    """The best choice that the taxi has not tried, or `NOWHERE`."""
-    here, plan, leader_goal = world.taxis[taxi].cell, plans[taxi], plans[leader].goal
-    chosen, least = NOWHERE, UNLIMITED
-    for nth in range(_STAY + 1):
-        choice = (nth + 2) % NUM_MOVES if plan.prefers_across and nth != _STAY else nth
-        cell = _cell_after(rules, here, choice)
-        if (
-            plan.tried >> choice & 1
-            or (cell == here and choice != _STAY)
-            or not _is_free(world, plans, grid, taxi, cell)
-        ):
+def _best_move(
+    neighbours: Array, distances: Array, plans: Array, bookings: Bookings, taxi: int, leader: int, retreats: bool
+) -> tuple[int, int]:
+    """The best move that the taxi has not tried, and its cell. Both are `NOWHERE` if none is left."""
+    here, plan, leader_goal = bookings.cells[taxi], plans[taxi], plans[leader].goal
+    chosen, target, least = NOWHERE, NOWHERE, UNLIMITED
+    for nth in range(STAY + 1):
+        move = (nth + 2) % NUM_MOVES if plan.prefers_across and nth != STAY else nth
+        cell = cell_after(neighbours, here, move)
+        if plan.tried >> move & 1 or (cell == here and move != STAY) or not can_book(bookings, taxi, cell):
             continue
         cost = 2 * distances[plan.goal, cell] * (-1 if retreats and taxi == leader else 1)
-        cost += _occupant(grid, cell, taxi) != NOBODY
+        cost += _has_other_taxi(bookings, cell, taxi)
         if taxi != leader and distances[leader_goal, cell] < distances[leader_goal, here]:
             cost += 2 * UNREACHABLE  # it would still be in the way
         if cost < least:
-            chosen, least = choice, cost
-    return chosen
+            chosen, target, least = move, cell, cost
+    return chosen, target
 
 
 @compiled
-def _trapped_ahead(rules: Rules, world: World, distances: Array, plans: Array, grid: Array, leader: int) -> int:
+def _has_other_taxi(bookings: Bookings, cell: int, taxi: int) -> bool:
+    occupant = occupant_of(bookings, cell)
+    return occupant != NOBODY and occupant != taxi
+
+
+@compiled
+def _trapped_ahead(neighbours: Array, distances: Array, plans: Array, bookings: Bookings, leader: int) -> int:
     """The taxi, if any, that stands in a dead end which the leader wants to enter."""
-    here = world.taxis[leader].cell
-    choice = _next_choice(rules, world, distances, plans, grid, leader, leader, False)
-    if choice in (NOWHERE, _STAY):
-        return NOBODY
-    cell = _cell_after(rules, here, choice)
-    ahead = _occupant(grid, cell, leader)
-    can_follow = ahead != NOBODY and plans[ahead].next_cell == NOWHERE
-    return ahead if can_follow and _is_dead_end(rules, grid, here, cell) else NOBODY
+    move, cell = _best_move(neighbours, distances, plans, bookings, leader, leader, False)
+    ahead = NOBODY if move in (NOWHERE, STAY) else occupant_of(bookings, cell)
+    is_trapped = has_yet_to_book(bookings, ahead) and is_dead_end(neighbours, bookings, bookings.cells[leader], cell)
+    return ahead if is_trapped else NOBODY
 
 
 @compiled
-def _book(rules: Rules, world: World, distances: Array, plans: Array, grid: Array, leader: int) -> None:
-    """Book the leader's next cell, and those of the taxis it pushes. Kernels cannot recurse: `pusher` is a stack."""
-    trapped = _trapped_ahead(rules, world, distances, plans, grid, leader)
-    taxi, plans[leader].pusher = leader, NOBODY
+def _lead(neighbours: Array, distances: Array, plans: Array, bookings: Bookings, leader: int) -> None:
+    """Book the leader's next cell, and those of the taxis that it pushes or draws out."""
+    taxi, trapped = leader, _trapped_ahead(neighbours, distances, plans, bookings, leader)
     while taxi != NOBODY:
-        plan, here = plans[taxi], world.taxis[taxi].cell
-        choice = _next_choice(rules, world, distances, plans, grid, taxi, leader, trapped != NOBODY)
-        if choice == NOWHERE:
-            _reserve(plan, grid, here)
-            taxi = plan.pusher
-            continue
-        plan.tried |= 1 << choice
-        _reserve(plan, grid, _cell_after(rules, here, choice))
-        pushed = _occupant(grid, plan.next_cell, taxi)
-        if pushed == NOBODY or plans[pushed].next_cell != NOWHERE:
-            break
-        plans[pushed].pusher, taxi = taxi, pushed
-    vacated = world.taxis[leader].cell
-    if trapped != NOBODY and plans[trapped].next_cell == NOWHERE and _is_free(world, plans, grid, trapped, vacated):
-        _reserve(plans[trapped], grid, vacated)
+        move, cell = _best_move(neighbours, distances, plans, bookings, taxi, leader, trapped != NOBODY)
+        if move != NOWHERE:
+            plans[taxi].tried |= 1 << move
+        taxi = book(bookings, taxi, cell)
+    if has_yet_to_book(bookings, trapped) and can_book(bookings, trapped, bookings.cells[leader]):
+        reserve(bookings, trapped, bookings.cells[leader])
 
 
 @compiled
-def _sort_by_priority(rules: Rules, plans: Array) -> None:
-    """Shell sort, which needs no memory of its own. Equal priorities go by id."""
+def book_cells(rules: Rules, world: World, distances: Array, plans: Array, scratch: Array) -> None:
+    """Give each taxi that can collide a safe `next_cell`, from its `goal` and `priority`."""
+    bookings = bookings_in(scratch, rules.num_taxis)
     for taxi in range(rules.num_taxis):
-        plans[taxi].queued = taxi
-    for gap in (13, 4, 1):
-        for end in range(gap, rules.num_taxis):
-            taxi, place = plans[end].queued, end
-            while place >= gap:
-                ahead = plans[place - gap].queued
-                if (plans[ahead].priority, ahead) < (plans[taxi].priority, taxi):
-                    break
-                plans[place].queued, place = ahead, place - gap
-            plans[place].queued = taxi
-
-
-@compiled
-def book_cells(rules: Rules, world: World, distances: Array, plans: Array, grid: Array) -> None:
-    """Give each taxi that can collide a safe `next_cell`, from its `goal` and `priority`. `grid` starts empty."""
+        own, plan, collides = world.taxis[taxi], plans[taxi], is_obstacle(rules, world, taxi)
+        place(bookings, taxi, own.cell if collides else NOWHERE)
+        plan.tried = 0
+        if collides and (own.dead or not own.engine_on or (plan.priority != IDLE and plan.goal == own.cell)):
+            reserve(bookings, taxi, own.cell)
+    sort_by_priority(bookings, plans["priority"])
+    for leader in bookings.order:
+        if has_yet_to_book(bookings, leader):
+            _lead(rules.cells["neighbours"], distances, plans, bookings, leader)
     for taxi in range(rules.num_taxis):
-        own, plan = world.taxis[taxi], plans[taxi]
-        plan.next_cell, plan.tried = NOWHERE, 0
-        if is_obstacle(rules, world, taxi):
-            grid[own.cell].occupant = taxi + 1
-            if own.dead or not own.engine_on or (plan.priority != IDLE and plan.goal == own.cell):
-                _reserve(plan, grid, own.cell)
-    _sort_by_priority(rules, plans)
-    for place in range(rules.num_taxis):
-        leader = plans[place].queued
-        if plans[leader].next_cell == NOWHERE and is_obstacle(rules, world, leader):
-            _book(rules, world, distances, plans, grid, leader)
+        plans[taxi].next_cell = bookings.next_cells[taxi]
 
 
 @compiled
-def clear_grid(rules: Rules, world: World, plans: Array, grid: Array) -> None:
-    """Undo `book_cells`, before the taxis move."""
-    for taxi in range(rules.num_taxis):
-        if plans[taxi].next_cell != NOWHERE:
-            grid[world.taxis[taxi].cell].occupant = 0
-            grid[plans[taxi].next_cell].bookings = 0
-
-
-@compiled
-def _is_in_traffic(rules: Rules, world: World, grid: Array, taxi: int) -> bool:
+def _is_in_traffic(neighbours: Array, bookings: Bookings, taxi: int) -> bool:
     """Whether another taxi is within two moves."""
-    for near in rules.cells[world.taxis[taxi].cell].neighbours:
-        for choice in range(_STAY + 1):
-            if _occupant(grid, _cell_after(rules, near, choice), taxi) != NOBODY:
+    for near in neighbours[bookings.cells[taxi]]:
+        for move in range(STAY + 1):
+            if _has_other_taxi(bookings, cell_after(neighbours, near, move), taxi):
                 return True
     return False
 
 
 @compiled
-def follow_bookings(rules: Rules, world: World, plans: Array, grid: Array, best: Array) -> None:
+def follow_bookings(rules: Rules, world: World, plans: Array, scratch: Array, best: Array) -> None:
     """Narrow the best actions of taxis near one another to the one that leads to the booked cell."""
+    bookings = bookings_in(scratch, rules.num_taxis)
     for taxi in range(rules.num_taxis):
         own, plan = world.taxis[taxi], plans[taxi]
         is_parked = not own.engine_on and plan.priority == IDLE
         keeps_plan = own.dead or (not is_parked and (not own.engine_on or plan.next_cell == own.cell == plan.goal))
         if keeps_plan or not is_obstacle(rules, world, taxi):
             continue
-        if plan.keeps_booking or _is_in_traffic(rules, world, grid, taxi):
+        if plan.keeps_booking or _is_in_traffic(rules.cells["neighbours"], bookings, taxi):
             # A parked taxi cannot be pushed aside until its engine runs.
             action = rules.taxis[taxi].engine_on_action if is_parked else stay_action(rules, world, taxi)
             for move in range(NUM_MOVES):

@@ -4,17 +4,14 @@ import heapq
 
 import numpy as np
 
-from experts.taxi.routes import widen
+from experts.taxi.routes import as_int64
 from taxi_il.domains.taxi.sim.observe import read_world
-from taxi_il.domains.taxi.sim.records import NOBODY, NUM_MOVES
+from taxi_il.domains.taxi.sim.records import NOBODY
 from taxi_il.domains.taxi.sim.stops import service_action, wait_action
 from taxi_il.domains.taxi.sim.tables import Atlas
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import STAY, UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Rules, World
-
-_STAY = NUM_MOVES
-"""Staying picks up whoever waits there, which never hurts."""
 
 
 @compiled_for_cpu
@@ -52,8 +49,9 @@ def _waiting_at(rules: Rules, world: World, waiting: int, cell: int) -> int:
 
 @compiled
 def _play(rules: Rules, world: World, waiting: int, cell: int, choice: int) -> tuple[int, int]:
-    if choice != _STAY:
-        return waiting, widen(rules.cells[cell].neighbours[choice])
+    """Staying picks up whoever waits there, which never hurts."""
+    if choice != STAY:
+        return waiting, as_int64(rules.cells[cell].neighbours[choice])
     boarding = _waiting_at(rules, world, waiting, cell)
     return waiting if boarding == NOBODY else waiting ^ (1 << boarding), cell
 
@@ -61,9 +59,9 @@ def _play(rules: Rules, world: World, waiting: int, cell: int, choice: int) -> t
 @compiled_for_cpu
 def _shortest(rules: Rules, world: World, tours: Array, all_waiting: int) -> tuple[float, int, int]:
     """The episode's length, and each taxi's first choice."""
-    start = all_waiting, widen(world.taxis[0].cell), widen(world.taxis[1].cell)
+    start = all_waiting, as_int64(world.taxis[0].cell), as_int64(world.taxis[1].cell)
     # Among equal estimates the deepest state comes first, which walks straight to the goal when the bound is tight.
-    frontier = [(_lower_bound(tours, *start), 0, start, _STAY, _STAY)]
+    frontier = [(_lower_bound(tours, *start), 0, start, STAY, STAY)]
     fewest_steps = {start: 0}
     while frontier:
         estimate, minus_steps, (waiting, first, second), opening_0, opening_1 = heapq.heappop(frontier)
@@ -72,9 +70,9 @@ def _shortest(rules: Rules, world: World, tours: Array, all_waiting: int) -> tup
         if waiting == 0:
             return max(estimate, 1), opening_0, opening_1
         steps = 1 - minus_steps
-        for choice_0 in range(_STAY, -1, -1):
+        for choice_0 in range(STAY, -1, -1):
             halfway, next_0 = _play(rules, world, waiting, first, choice_0)
-            for choice_1 in range(_STAY, -1, -1):
+            for choice_1 in range(STAY, -1, -1):
                 left, next_1 = _play(rules, world, halfway, second, choice_1)
                 state = left, next_0, next_1
                 collides = rules.has_collisions and (next_0 == next_1 or (next_0 == second and next_1 == first))
@@ -82,7 +80,7 @@ def _shortest(rules: Rules, world: World, tours: Array, all_waiting: int) -> tup
                     fewest_steps[state] = steps
                     openings = (choice_0, choice_1) if steps == 1 else (opening_0, opening_1)
                     heapq.heappush(frontier, (steps + _lower_bound(tours, *state), -steps, state, *openings))
-    return np.inf, _STAY, _STAY
+    return np.inf, STAY, STAY
 
 
 @compiled_for_cpu
@@ -92,13 +90,13 @@ def search(index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas,
     waiting = 0
     for number in range(rules.num_passengers):
         waiting |= int(world.passengers[number].carrier == NOBODY) << number
-    steps[index], choice_0, choice_1 = np.inf, _STAY, _STAY
+    steps[index], choice_0, choice_1 = np.inf, STAY, STAY
     if not (world.taxis[0].dead or world.taxis[1].dead):
         tours = _tours(rules, world, atlas.distances[world.variant])
         steps[index], choice_0, choice_1 = _shortest(rules, world, tours, waiting)
     for taxi, choice in enumerate((choice_0, choice_1)):
-        cell, action = widen(world.taxis[taxi].cell), choice
-        if choice == _STAY:
+        cell, action = as_int64(world.taxis[taxi].cell), choice
+        if choice == STAY:
             boarding = _waiting_at(rules, world, waiting, cell)
             action = wait_action(rules, taxi) if boarding == NOBODY else service_action(rules, world, taxi, boarding)
         best[index, taxi, action] = True

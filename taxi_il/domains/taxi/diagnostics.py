@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from taxi_il.domains.taxi.features.work_left import stops_left
+from taxi_il.domains.taxi.features.work_left import count_stops_left
 from taxi_il.domains.taxi.world.events import Outcome
 
 
@@ -16,7 +16,7 @@ class TaxiDiagnostics:
         """Time to cross the map and come back."""
 
     def work_left(self, obs: Tensor) -> Tensor:
-        return stops_left(self._domain.tables(obs.device), obs)
+        return count_stops_left(self._domain.tables(obs.device), obs)
 
     def agent_failures(self, batch: Any) -> np.ndarray | None:
         """As in an episode's outcome, a collision counts before an empty tank."""

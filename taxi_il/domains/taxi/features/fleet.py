@@ -14,8 +14,8 @@ from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.stops import open_stop, pending_stop
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
 from taxi_il.domains.taxi.world.options import MAX_PASSENGERS
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Rules, World
 

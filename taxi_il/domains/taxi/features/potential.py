@@ -23,6 +23,4 @@ WRITE_BONUS = Kernel(write_bonus)
 
 def bonus_left(tables: TaskTables, obs: Tensor) -> Tensor:
     """[envs, 1]: each taxi's even share of the bonus."""
-    bonus = torch.zeros(len(obs), device=tables.device)
-    tables.run(WRITE_BONUS, obs, bonus)
-    return bonus.to(obs.device)[:, None] / tables.num_taxis
+    return tables.compute(WRITE_BONUS, obs, shape=(), dtype=torch.float32)[:, None] / tables.num_taxis

@@ -30,9 +30,8 @@ class KernelPreprocessor:
         self._tables, self._kernel, self._arguments = tables, kernel, arguments
 
     def __call__(self, obs: Tensor) -> Tensor:
-        features = torch.zeros(*obs.shape[:2], *self.shape, dtype=self.dtype, device=self._tables.device)
-        self._tables.run(self._kernel, obs, *self._arguments, features)
-        return features.to(obs.device)
+        shape = obs.shape[1], *self.shape
+        return self._tables.compute(self._kernel, obs, *self._arguments, shape=shape, dtype=self.dtype)
 
 
 class _FleetPreprocessor:
@@ -49,11 +48,9 @@ class _FleetPreprocessor:
         self.shape: tuple[int, ...] = fleet_shape(self.layout)
 
     def __call__(self, obs: Tensor) -> Tensor:
-        tables = self._tables
-        features = torch.zeros(*obs.shape[:2], *self.shape, dtype=self.dtype, device=tables.device)
+        tables, shape = self._tables, (obs.shape[1], *self.shape)
         scratch = torch.empty(len(obs), tables.num_passengers, dtype=torch.int32, device=tables.device)
-        tables.run(WRITE_FLEET, obs, tables.atlas, self.layout, scratch, features)
-        return features.to(obs.device)
+        return tables.compute(WRITE_FLEET, obs, tables.atlas, self.layout, scratch, shape=shape, dtype=self.dtype)
 
 
 class _FlatPreprocessor(OneHot):

@@ -19,7 +19,7 @@ from taxi_il.domains.taxi.sim.stops import (
     wait_action,
 )
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Rules, World
 

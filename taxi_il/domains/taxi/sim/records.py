@@ -11,11 +11,11 @@ import numpy as np
 
 from taxi_il.domains.taxi.world.events import Event
 from taxi_il.domains.taxi.world.grid import MOVES
+from taxi_il.grid.bookings import NOBODY as NOBODY
+from taxi_il.grid.bookings import NOWHERE as NOWHERE
 from taxi_il.sim.records import record, world_record
 
-NOBODY = -1
 NO_ACTION = -1
-NOWHERE = -1
 UNLIMITED = 2**30
 NUM_MOVES = len(MOVES)
 STATION_KINDS = {"F": 1, "G": 2}

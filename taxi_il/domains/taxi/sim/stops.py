@@ -1,8 +1,8 @@
 """What the rules let a taxi do next, and the way there. Planners and preprocessors share these."""
 
 from taxi_il.domains.taxi.sim.records import NO_ACTION, NOBODY, NOWHERE, NUM_MOVES
-from taxi_il.domains.taxi.sim.rules import is_waiting, next_to_arrive, next_to_board
-from taxi_il.domains.taxi.world.grid import UNREACHABLE
+from taxi_il.domains.taxi.sim.rules import is_waiting, jobs_left, next_to_arrive, next_to_board
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules, World
 
@@ -30,6 +30,15 @@ def open_stop(rules: Rules, world: World, taxi: int, index: int) -> int:
     else:
         served = NOBODY
     return stop if served == index else NOWHERE
+
+
+@compiled
+def stops_left(rules: Rules, world: World) -> int:
+    """The pickups and drop-offs still to be made."""
+    count = 0 if rules.pickup_only else jobs_left(rules, world)
+    for index in range(rules.num_passengers):
+        count += is_waiting(world.passengers[index])
+    return count
 
 
 @compiled

@@ -11,10 +11,11 @@ from taxi_il.domains.taxi.codec import TaxiCodec
 from taxi_il.domains.taxi.sim import records
 from taxi_il.domains.taxi.sim.records import NO_ACTION, NOBODY, NOWHERE, STATION_KINDS, UNLIMITED, Kind, capacity
 from taxi_il.domains.taxi.world.events import Event
-from taxi_il.domains.taxi.world.grid import MOVES, UNREACHABLE
+from taxi_il.domains.taxi.world.grid import MOVES
 from taxi_il.domains.taxi.world.observations import can_die, observation_fields
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
+from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import Kernel
 from taxi_il.sim.records import Array, Record, Records, Rules
 from taxi_il.utils.errors import InputError
@@ -83,6 +84,12 @@ class TaskTables:
         kernel(
             self.device, len(rows), self.rules, Records((len(rows),), self.world_dtype, self.device), rows, *arguments
         )
+
+    def compute(self, kernel: Kernel, obs: Tensor, *arguments: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        """[envs, *shape], on the device of `obs`: what `run` writes into a last argument that starts as zeros."""
+        out = torch.zeros(len(obs), *shape, dtype=dtype, device=self.device)
+        self.run(kernel, obs, *arguments, out)
+        return out.to(obs.device)
 
 
 def _fill(record: Record, source: object, **derived: object) -> None:

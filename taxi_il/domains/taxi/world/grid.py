@@ -1,22 +1,18 @@
-"""A map's text, checked, and its geometry. Cells are numbered `row * width + col`."""
+"""A map's text, checked, and its geometry. Cells are numbered `row * width + col`.
+
+`taxi_il.grid` is imported where it is used, since it brings torch and Numba, which drawing and `--help` do without.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from taxi_il.domains.taxi.world import maps
 from taxi_il.utils.errors import InputError, unknown
 
-if TYPE_CHECKING:
-    import networkx as nx
-    from scipy.sparse import csr_array
-
 MAX_CELLS = 10_000
-UNREACHABLE = 30_000
-"""The distance between cells with no path. Longer than any path, and within int16."""
 MOVES = {"south": (1, 0), "north": (-1, 0), "east": (0, 1), "west": (0, -1)}
 
 
@@ -76,15 +72,10 @@ class Grid:
     @cached_property
     def neighbours(self) -> np.ndarray:
         """[cells, moves]: where each move leads. A move into an obstacle leads to the cell itself."""
-        cells = np.arange(self.height * self.width)
-        open_east = np.array([gap == ":" for row in self.rows[1:-1] for gap in row[2::2]])
-        passable = [cells + self.width < len(cells), cells >= self.width, open_east, np.roll(open_east, 1)]
-        free = self.symbols != "X"
-        columns = []
-        for (down, right), allowed in zip(MOVES.values(), passable, strict=True):
-            target = np.where(allowed, cells + down * self.width + right, cells)
-            columns.append(np.where(free & free[target], target, cells))
-        return np.stack(columns, axis=1)
+        from taxi_il.grid import neighbours_of
+
+        walls = [[gap == "|" for gap in row[2::2]] for row in self.rows[1:-1]]
+        return neighbours_of(self.symbols.reshape(self.height, -1) == "X", walls, MOVES.values())
 
     def free_cell(self, row: int, col: int) -> int:
         """The number of a cell that something is to stand on."""
@@ -92,60 +83,25 @@ class Grid:
             raise InputError(f"({row}, {col}) is not a free cell of the {self.height}x{self.width} map")
         return row * self.width + col
 
-    def graph(self) -> "nx.Graph":
-        import networkx as nx
+    def distances(self, goals: np.ndarray | None = None) -> np.ndarray:
+        """[goals, cells] of int16. By default every cell is a goal."""
+        from taxi_il.grid import distances_to
 
-        return nx.Graph((int(cell), int(target)) for cell in self.free_cells for target in self.neighbours[cell])
-
-    def distances(self, origins: np.ndarray | None = None) -> np.ndarray:
-        """[origins, cells]: the fewest moves from one cell to another. By default every cell is an origin."""
-        from scipy.sparse.csgraph import dijkstra
-
-        count, links = len(self.symbols), self._links
-        # SciPy answers in float64, so large maps go in slices.
-        origins = np.arange(count) if origins is None else origins
-        slices = np.array_split(origins, len(origins) // 1024 + 1)
-        return np.concatenate(
-            [dijkstra(links, indices=part, unweighted=True).clip(max=UNREACHABLE).astype(np.int16) for part in slices]
-        )
+        return distances_to(self.neighbours, goals)
 
     def steps_across(self) -> int:
-        """To drive between the two cells that are furthest apart, and serve a stop there.
+        """To drive between the two cells that are furthest apart, and serve a stop there."""
+        from taxi_il.grid import diameter
 
-        A search from one cell bounds every other's eccentricity, its distance to the cell furthest from it. Searches
-        from outlying cells find long ways, and those from central ones rule out longer, so few are needed.
-        """
-        lower, upper = np.zeros_like(self._regions), np.bincount(self._regions)[self._regions] - 1
-        while (upper > lower.max()).any():
-            outlying = upper.argmax()
-            unsettled = np.flatnonzero((lower < upper) & (self._regions == self._regions[outlying]))
-            for distances in self.distances(np.array([outlying, unsettled[lower[unsettled].argmin()]])):
-                reached = distances < UNREACHABLE
-                ways = distances[reached]
-                lower[reached] = np.maximum(lower[reached], np.maximum(ways, ways.max() - ways))
-                upper[reached] = np.minimum(upper[reached], ways.max() + ways)
-        return int(lower.max()) + 1
+        return diameter(self.neighbours) + 1
 
     def check_connected(self) -> None:
-        first, *others = self.free_cells.tolist()
-        if apart := [cell for cell in others if self._regions[cell] != self._regions[first]]:
+        from taxi_il.grid import regions_of
+
+        regions, (first, *others) = regions_of(self.neighbours), self.free_cells.tolist()
+        if apart := [cell for cell in others if regions[cell] != regions[first]]:
             there, here = divmod(apart[0], self.width), divmod(first, self.width)
             raise InputError(f"the map's cell {there} cannot be reached from cell {here} (row, col)")
-
-    @cached_property
-    def _links(self) -> "csr_array":
-        from scipy.sparse import csr_array
-
-        count, moves = self.neighbours.shape
-        row_starts = np.arange(0, count * moves + 1, moves, dtype=np.int32)
-        return csr_array((np.ones(count * moves), self.neighbours.ravel().astype(np.int32), row_starts))
-
-    @cached_property
-    def _regions(self) -> np.ndarray:
-        """A number for each cell, shared by those that can reach each other."""
-        from scipy.sparse.csgraph import connected_components
-
-        return connected_components(self._links, directed=False)[1]
 
 
 def check_size(height: int, width: int) -> None:

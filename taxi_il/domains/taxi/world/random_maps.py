@@ -51,7 +51,7 @@ class _Request(Checked):
 
 def random_map(height: int, width: int, seed: int) -> list[str]:
     """A map with walls, blocked cells and both kinds of station, in which every free cell reaches every other."""
-    import networkx as nx
+    from taxi_il.grid import largest_region
 
     with validating():
         _Request(height=height, width=width, seed=seed)
@@ -63,7 +63,7 @@ def random_map(height: int, width: int, seed: int) -> list[str]:
         for _ in range(int(height * width * rng.uniform(0.03, 0.14))):
             top = rng.integers(-1, height)
             walls[max(top, 0) : top + rng.integers(2, 5), rng.integers(width)] = True
-        largest = sorted(max(nx.connected_components(Grid.of_cells(symbols, walls).graph()), key=len, default=[]))
+        largest = np.flatnonzero(largest_region(symbols == "X", walls))
         if len(largest) >= max(2, 0.75 * height * width):
             break
     symbols[:] = "X"

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from taxi_il.core.domain import TASK_FORMAT_VERSION
-from taxi_il.domains.taxi.world.map_sources import read_map
-from taxi_il.domains.taxi.world.moving_ai import is_moving_ai
+from taxi_il.domains.taxi.world.map_sources import is_moving_ai, read_map
 from taxi_il.domains.taxi.world.options import MAX_AMOUNT, Options
 from taxi_il.domains.taxi.world.random_maps import RandomMaps
 from taxi_il.training.migrations import without_negative_views, without_view

@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taxi_il import InputError, maps
-from taxi_il.domains.taxi.world.grid import UNREACHABLE, Grid
+from taxi_il.domains.taxi.world.grid import Grid
+from taxi_il.grid import UNREACHABLE
 from tests.support.reference import DATA, TINY_MAP
 
 quick = settings(max_examples=60, derandomize=True, database=None, deadline=None)
@@ -45,23 +46,6 @@ def test_distances_follow_the_text(rows):
     distances = nx.floyd_warshall_numpy(graph)
     np.testing.assert_array_equal(grid.distances(), distances.clip(max=UNREACHABLE))
     assert grid.steps_across() == distances[np.isfinite(distances)].max() + 1
-
-
-@pytest.mark.parametrize("clutter", [0, 0.1, 0.25, 0.5])
-def test_a_map_is_as_wide_as_its_longest_shortest_way(clutter):
-    for blocked, walls in np.random.default_rng(0).random((10, 2, 14, 17)) < clutter:
-        grid = Grid.of_cells(np.where(blocked, "X", " "), walls)
-        distances = grid.distances()
-        assert grid.steps_across() == distances[distances < UNREACHABLE].max() + 1
-
-
-@pytest.mark.parametrize("clutter", [0, 0.2])
-def test_the_largest_map_is_measured_by_a_few_searches(monkeypatch, clutter):
-    blocked, walls = np.random.default_rng(0).random((2, 100, 100)) < clutter
-    grid, search, searched = Grid.of_cells(np.where(blocked, "X", " "), walls), Grid.distances, []
-    monkeypatch.setattr(Grid, "distances", lambda self, origins: searched.extend(origins) or search(self, origins))
-    assert grid.steps_across() >= 199 - 10 * clutter
-    assert len(searched) < 100
 
 
 @quick

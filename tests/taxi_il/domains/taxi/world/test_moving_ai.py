@@ -61,7 +61,7 @@ def test_nothing_starts_or_stops_on_a_blocked_cell_or_in_a_pocket(tmp_path):
         (ROOM.replace("map\n", ""), "line 4 should begin with type, height, width or map"),
         ("type octile\n", "it ends at line 1"),
         (map_text(["@@", "TT"]), "the map has no passable cell"),
-        ("type octile\nheight 512\nwidth 512\nmap\n", "the map has 262,144 cells; the limit is 10,000"),
+        (map_text(["." * 512] * 512), "the map has 262,144 cells; the limit is 10,000"),
         (map_text(["." * 100] * 101), "the map has 10,100 cells; the limit is 10,000"),
     ],
     ids=lambda value: value[-24:],

@@ -3,8 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from taxi_il import InputError, random_map
-from taxi_il.domains.taxi.world.grid import UNREACHABLE, Grid
+from taxi_il.domains.taxi.world.grid import Grid
 from taxi_il.domains.taxi.world.random_maps import RandomMaps
+from taxi_il.grid import UNREACHABLE
 
 
 @settings(max_examples=40, derandomize=True, database=None, deadline=None)
