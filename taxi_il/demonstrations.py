@@ -4,8 +4,6 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch import Tensor
-
 from taxi_il.core.domain import Domain
 from taxi_il.datasets.encoding import Environment, LabelledSteps, encoded
 from taxi_il.datasets.env_spec import RecordedEnv
@@ -93,8 +91,3 @@ class Demonstrations:
                 stacklevel=2,
             )
         return steps
-
-    def read(self) -> tuple[Tensor, Tensor]:
-        """Each step's observations and labels, in the dataset's own domain."""
-        steps = self.steps_for(self.own_domain())
-        return steps.obs, steps.labels

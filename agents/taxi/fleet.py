@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from agents.networks.actor_critic import Architecture
 from agents.networks.plain import ActorAndCritic
-from agents.taxi.stops import NEVER, USUAL_STOPS, loudest, messages_among_stops
+from agents.taxi.stops import NEVER, USUAL_STOPS, l2_pool, messages_among_stops
 from taxi_il.core.domain import Domain
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.features import routes as column
@@ -46,13 +46,13 @@ class _Round(nn.Module):
     def forward(self, tokens: Tensor, present: Tensor, links: Tensor, rivals: Tensor) -> Tensor:
         sent, received, bids = self.send(tokens), self.receive(tokens), self.bid(tokens)
         messages = messages_among_stops(sent, received, links, self.link.weight)
-        total, strongest = messages.sum(0) / USUAL_STOPS, loudest(messages)
+        total, largest = messages.sum(0) / USUAL_STOPS, l2_pool(messages)
         stops, worlds, taxis, _ = tokens.shape
         squared = (bids.relu().square() * present).transpose(0, 1).flatten(1, 2)
         best_rival = (rivals @ squared + 1e-4).sqrt().view(worlds, stops, taxis, -1).transpose(0, 1)
         each_taxi = (squared.view(worlds, stops, taxis, -1).sum(1) + 1e-4).sqrt()
         fleet = self.hear_fleet(torch.cat([each_taxi, each_taxi.mean(1, keepdim=True).expand_as(each_taxi)], -1))
-        return tokens + self.update((self.hear(torch.cat([tokens, total, strongest, best_rival], -1)) + fleet).relu())
+        return tokens + self.update((self.hear(torch.cat([tokens, total, largest, best_rival], -1)) + fleet).relu())
 
 
 class FleetEncoder(nn.Module):

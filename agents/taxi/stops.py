@@ -17,7 +17,7 @@ NEVER = -1e4
 """A score that no softmax picks. Finite, so that a taxi with nothing to do still has a distribution."""
 USUAL_STOPS = 4
 """Sums over stops are divided by this, to keep them near the size of one term."""
-LOUDEST_FLOOR = 1e-4
+L2_EPSILON = 1e-4
 """Keeps the gradient of a norm finite where all messages are zero."""
 
 
@@ -48,8 +48,7 @@ class _Round(nn.Module):
     def forward(self, stops: Tensor, links: Tensor) -> Tensor:
         received = self.receiver(stops)
         messages = messages_among_stops(self.sender(stops), received, links, self.link.weight)
-        strongest = loudest(messages)
-        return stops + self.update(torch.cat([stops, messages.sum(0) / USUAL_STOPS, strongest], -1))
+        return stops + self.update(torch.cat([stops, messages.sum(0) / USUAL_STOPS, l2_pool(messages)], -1))
 
 
 def messages_among_stops(sent: Tensor, received: Tensor, links: Tensor, link_weights: Tensor) -> Tensor:
@@ -59,9 +58,9 @@ def messages_among_stops(sent: Tensor, received: Tensor, links: Tensor, link_wei
     return (links @ weights.T + received).add_(sent[:, None]).relu_()
 
 
-def loudest(messages: Tensor) -> Tensor:
-    """The Euclidean norm picks out the loudest message much as a maximum does, with a far cheaper gradient."""
-    return ((messages * messages).sum(0) + LOUDEST_FLOOR).sqrt()
+def l2_pool(messages: Tensor) -> Tensor:
+    """The Euclidean norm over senders acts much like max pooling, with a far cheaper gradient."""
+    return ((messages * messages).sum(0) + L2_EPSILON).sqrt()
 
 
 class StopCritic(nn.Module):

@@ -1,13 +1,13 @@
 """The `symbolic` actor on one observation, in NumPy.
 
-With three stops the arithmetic is nothing and the calls are everything, and one of NumPy's costs a fifth of torch's.
-This mirrors `SymbolicRater` and `StopGraph`, and a test holds it to their logits.
+With three stops the time goes on calls, and NumPy's are cheaper: on `pickup3`, `agent(obs)` is 2.2 times as fast as
+with torch in inference mode. This mirrors `SymbolicRater` and `StopGraph`, and a test holds it to their logits.
 """
 
 import numpy as np
 from torch import nn
 
-from agents.taxi.stops import LOUDEST_FLOOR, USUAL_STOPS
+from agents.taxi.stops import L2_EPSILON, USUAL_STOPS
 from taxi_il.domains.taxi.features.symbolic import ONWARD_CELL, STOP_CELL, STOP_COL, STOP_ROW, TAXI_CELL
 
 SCALE = 4.0
@@ -43,8 +43,8 @@ class SingleObservationActor:
         messages = links @ self._weights[f"{name}.link.weight"].T + self._linear(f"{name}.receiver", stops)
         messages = np.maximum(messages + sent[:, None], 0)
         messages.reshape(len(stops) ** 2, -1)[:: len(stops) + 1] = 0  # a stop sends itself nothing
-        loudest = np.sqrt((messages * messages).sum(0) + LOUDEST_FLOOR)
-        heard = np.concatenate([stops, messages.sum(0) / USUAL_STOPS, loudest], -1)
+        l2_pooled = np.sqrt((messages * messages).sum(0) + L2_EPSILON)
+        heard = np.concatenate([stops, messages.sum(0) / USUAL_STOPS, l2_pooled], -1)
         return self._linear(f"{name}.update.2", np.maximum(self._linear(f"{name}.update.0", heard), 0))
 
     def _linear(self, name: str, inputs: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from taxi_il.envs.external.spaces import bounds_of
 from taxi_il.utils.errors import InputError
 
 OBSERVATIONS, ACTIONS, ALIVE, MASKS, BEST_ACTIONS = "observations", "actions", "alive", "action_mask", "best_actions"
@@ -87,7 +88,7 @@ def checked(
     """`values` in the space's own type. `steps` are their places in the dataset, if they are not all of it."""
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {values.dtype} values, not numbers")
-    dtype, (low, high) = np.dtype(space.dtype), _bounds(space)
+    dtype, (low, high) = np.dtype(space.dtype), bounds_of(space)
 
     def first(is_wrong: np.ndarray) -> tuple[str, tuple[Any, ...]]:
         step, *place = (int(index) for index in np.unravel_index(is_wrong.argmax(), is_wrong.shape))
@@ -109,19 +110,6 @@ def checked(
             raise InputError(problem)
         warnings.warn(f"the demonstrations may be of another environment: {problem}", stacklevel=2)
     return values.astype(dtype, copy=False)
-
-
-def _bounds(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
-    match space:
-        case spaces.Box():
-            return space.low, space.high
-        case spaces.Discrete():
-            return np.array(space.start), np.array(space.start + space.n - 1)
-        case spaces.MultiDiscrete():
-            return space.start, space.start + space.nvec - 1
-        case spaces.MultiBinary():
-            return np.zeros(space.shape, int), np.ones(space.shape, int)
-    raise InputError(f"the space {space} is not supported")
 
 
 def _steps_of(shape: tuple[int, ...], agents: int) -> str:

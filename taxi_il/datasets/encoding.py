@@ -27,6 +27,7 @@ from taxi_il.datasets.arrays import (
     entry_at,
 )
 from taxi_il.envs.external.host_batch import is_parallel
+from taxi_il.envs.external.spaces import bounds_of
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU, check_memory
 
@@ -123,7 +124,7 @@ def _simulator_rows(arrays: Arrays, environment: Environment, shown: int) -> np.
     has_other_form = OBSERVATIONS not in arrays.by_name or len(environment.observation_spaces[0].shape or ()) > 1
     if has_other_form and not arrays.holds(OBSERVATIONS, (entries,), shown):
         return None
-    low, high = (space.low, space.high) if isinstance(space, spaces.Box) else (space.start, space.nvec - 1)
+    low, high = bounds_of(space)
     given = arrays.shaped(OBSERVATIONS, (entries,), shown)
     own = slice(shown) if shown > 1 else 0
     # The kernels that turn observations into features check no bounds.
@@ -134,7 +135,7 @@ def _simulator_rows(arrays: Arrays, environment: Environment, shown: int) -> np.
 
 def _environment_rows(arrays: Arrays, environment: Environment, alive: np.ndarray, shown: int) -> np.ndarray:
     codec, shape = environment.codec, (*alive.shape, environment.codec.observation_size)
-    # Outside environments often pass their own bounds, and no kernel reads their observations.
+    # External environments often pass their own bounds, and no kernel reads their observations.
     observed = replace(arrays, has_loose_bounds=not environment.domain.traits.is_simulated)
     parts = [
         _of_agent(observed, OBSERVATIONS, environment.observation_spaces[agent], alive, codec, agent, shown)

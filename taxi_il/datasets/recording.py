@@ -212,8 +212,6 @@ def _episodes(player: _AnyBestAction, batch: BatchEnv, agents: slice | int, dtyp
 
 
 def _first_row(space: spaces.Box | spaces.MultiDiscrete) -> spaces.Space:
-    return (
-        spaces.Box(space.low[0], space.high[0], dtype=space.low.dtype.type)
-        if isinstance(space, spaces.Box)
-        else space[0]
-    )
+    if isinstance(space, spaces.MultiDiscrete):
+        return space[0]
+    return spaces.Box(space.low[0], space.high[0], dtype=space.low.dtype.type)

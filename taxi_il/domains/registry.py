@@ -107,7 +107,7 @@ def defined_domain(name: str, definition: Mapping[str, Any]) -> SimulatedDomain:
 
 
 def domain_with_id(env_id: str) -> Domain:
-    """An id of ours stands for its task, with the simulator and the experts. Any other is an outside environment's."""
+    """An id of ours stands for its task, with the simulator and the experts. Any other is an external environment's."""
     tasks = {gym_id(name): name for name in named_tasks()}
     task = tasks.get(env_id.removeprefix("taxi_il:"))
     return load_domain(task) if task else ExternalDomain.from_id(env_id)
@@ -128,7 +128,7 @@ def task_of_env(env: Any) -> SimulatedDomain | None:
 def domain_of(source: Any) -> Domain:
     """The domain of an environment, or of a task's name or file.
 
-    One of our environments inside a wrapper that may change it counts as an outside one, since the simulator cannot
+    One of our environments inside a wrapper that may change it counts as an external one, since the simulator cannot
     run the wrapper.
     """
     if isinstance(source, Domain):

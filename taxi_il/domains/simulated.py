@@ -1,7 +1,7 @@
 """What all domains on the batch simulator share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from taxi_il.core.batch import BatchEnv
 from taxi_il.core.domain import SIMULATOR, Domain, Traits
+from taxi_il.envs.external.spaces import bounds_of
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.sim.simulator import SPECIALISE_FROM, BatchSimulator
@@ -52,10 +53,6 @@ class SimulatedDomain(Domain):
         """What `from_definition` needs to rebuild this task."""
 
     @abstractmethod
-    def observer(self) -> Callable[[np.ndarray], Any]:
-        """From rows, [envs, agents, entries], to new arrays of what `environment` would show the first agent."""
-
-    @abstractmethod
     def row_space(self) -> spaces.Box | spaces.MultiDiscrete:
         """Of one world's observations, [agents, entries], in which demonstrations are stored."""
 
@@ -82,9 +79,8 @@ class SimulatedDomain(Domain):
 
     def state_space(self) -> spaces.Box:
         """Of a PettingZoo environment's `state()`: every agent's row, and then whatever is hidden from each."""
-        rows, hidden = self.row_space(), (0, len(self.codec.agents) * self.traits.state_size)
-        bounds = (rows.low, rows.high) if isinstance(rows, spaces.Box) else (rows.start, rows.nvec - 1)
-        low, high = (bound.ravel().astype(np.float32) for bound in bounds)
+        hidden = (0, len(self.codec.agents) * self.traits.state_size)
+        low, high = (bound.ravel().astype(np.float32) for bound in bounds_of(self.row_space()))
         return spaces.Box(np.pad(low, hidden, constant_values=-np.inf), np.pad(high, hidden, constant_values=np.inf))
 
     def description(self) -> dict[str, Any]:

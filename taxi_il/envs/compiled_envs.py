@@ -1,4 +1,4 @@
-"""One world of a compiled domain as a Gymnasium, a PettingZoo parallel or a PettingZoo turn-taking environment."""
+"""A world of the compiled simulator as a Gymnasium, a PettingZoo parallel or a PettingZoo turn-taking environment."""
 
 from copy import deepcopy
 from functools import partial
@@ -9,26 +9,26 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
-from taxi_il.envs.one_world import OneWorld
+from taxi_il.envs.one_world import ByAgent, OneWorld
 from taxi_il.utils.drawing import RENDER_MODES, rendered
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
-
-ByAgent = dict[str, Any]
 
 
 class CompiledWorld(OneWorld):
     """Its task is a `CompiledDomain`."""
 
     def __init__(self, task: Any, render_mode: str | None = None) -> None:
-        super().__init__(task, render_mode)
+        super().__init__(task.simulator(1, CPU, restarts=False), render_mode, (task, render_mode))
+        self.task, self.kind, self.steps_per_second = task, task.kind, task.steps_per_second
+        self.observation_spaces = [deepcopy(task.codec.agent_space()) for _ in self.agents]
         self.record = self.simulator.worlds.numpy().view(np.recarray)[0]
         """The world's own fields, to read or to write."""
 
     def set_action(self, agent: int, action: Any) -> None:
         codec = self.task.codec
         self.check_running()
-        self.choose(agent, action, codec.action_space.size)
+        super().set_action(agent, action)
         if codec.masked and self.acts[agent] and not self.rows[agent, codec.entries + self.actions[agent]]:
             raise InputError(codec.illegal_action(agent, int(action), self.rows))
 
@@ -43,9 +43,6 @@ class CompiledWorld(OneWorld):
     def observation(self, agent: int) -> Any:
         return self.task.codec.decode_one(agent, self.rows[agent])
 
-    def _make_simulator(self) -> Any:
-        return self.task.simulator(1, CPU, restarts=False)
-
     def _arrange(self, options: dict[str, Any]) -> None:
         self.task.arrange(self.record, options)
 
@@ -54,13 +51,16 @@ class CompiledWorld(OneWorld):
         return rendered(mode, lambda coloured: text(), picture)
 
 
-class _Face:
-    def __init__(self, domain: Any, render_mode: str | None = None) -> None:
-        self.domain, self.render_mode, self.world = domain, render_mode, CompiledWorld(domain, render_mode)
+class Adapter:
+    """Without a `world`, `domain` is a `CompiledDomain`. It is None for a world that was made from options alone."""
+
+    def __init__(self, domain: Any, render_mode: str | None = None, world: OneWorld | None = None) -> None:
+        self.domain, self.render_mode = domain, render_mode
+        self.world: Any = world or CompiledWorld(domain, render_mode)
         self.metadata = {
-            "name": f"{domain.kind}_v0",
+            "name": f"{self.world.kind}_v0",
             "render_modes": RENDER_MODES,
-            "render_fps": domain.steps_per_second,
+            "render_fps": self.world.steps_per_second,
         }
 
     def render(self) -> Any:
@@ -70,11 +70,11 @@ class _Face:
         """There is nothing to release."""
 
 
-class GymEnv(_Face, gymnasium.Env):
-    def __init__(self, domain: Any, render_mode: str | None = None) -> None:
-        super().__init__(domain, render_mode)
-        self.observation_space = deepcopy(domain.codec.agent_space())
-        self.action_space = spaces.Discrete(domain.num_actions)
+class GymEnv(Adapter, gymnasium.Env):
+    def __init__(self, domain: Any, render_mode: str | None = None, world: OneWorld | None = None) -> None:
+        super().__init__(domain, render_mode, world)
+        self.observation_space = self.world.observation_spaces[0]
+        self.action_space = spaces.Discrete(self.world.action_counts[0])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self.world.reset(seed, options)
@@ -82,20 +82,21 @@ class GymEnv(_Face, gymnasium.Env):
         return self.world.observation(0), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        world = self.world
-        world.set_action(0, action)
-        world.step()
-        return world.observation(0), world.rewards.item(0), world.terminated.item(0), world.truncated.item(0), {}
+        self.world.set_action(0, action)
+        self.world.step()
+        return self.world.result(0)
 
 
-class _Players(_Face):
-    def __init__(self, domain: Any, render_mode: str | None = None) -> None:
-        super().__init__(domain, render_mode)
-        self.possible_agents = list(domain.codec.agents)
+class _Players(Adapter):
+    def __init__(self, domain: Any, render_mode: str | None = None, world: OneWorld | None = None) -> None:
+        super().__init__(domain, render_mode, world)
+        self.possible_agents = names = list(self.world.agents)
         self.agents: list[str] = []
-        self.observation_spaces = {agent: deepcopy(domain.codec.agent_space()) for agent in self.possible_agents}
-        self.action_spaces = {agent: spaces.Discrete(domain.num_actions) for agent in self.possible_agents}
-        self.state_space = domain.state_space()
+        self._ids = {name: agent for agent, name in enumerate(names)}
+        self.observation_spaces = dict(zip(names, self.world.observation_spaces, strict=True))
+        self.action_spaces = dict(zip(names, map(spaces.Discrete, self.world.action_counts), strict=True))
+        if domain:
+            self.state_space = domain.state_space()
 
     def state(self) -> np.ndarray:
         return self.world.flat_state()
@@ -111,36 +112,28 @@ class _Players(_Face):
             raise InputError(f"there is no {agent!r}; the players are {', '.join(self.possible_agents)}")
         if not self.world.has_begun:
             raise InputError("call reset() before observe()")
-        return self.world.observation(self.possible_agents.index(agent))
-
-    def _by_agent(self, values: np.ndarray) -> ByAgent:
-        return dict(zip(self.possible_agents, values.tolist(), strict=True))
+        return self.world.observation(self._ids[agent])
 
     def _no_infos(self) -> ByAgent:
-        return {agent: {} for agent in self.possible_agents}
+        return {agent: {} for agent in self.agents}
 
 
 class SimultaneousEnv(_Players, ParallelEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
         self.world.reset(seed, options)
         self.agents = list(self.possible_agents)
-        return self._observations(), self._no_infos()
+        return self.observe_all(), self._no_infos()
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        world = self.world
-        for player, agent in enumerate(self.agents):
-            if agent in actions:
-                world.set_action(player, actions[agent])
-            elif world.acts[player]:
-                raise InputError(f"no action was given for {agent}")
-        world.step()
-        if not world.is_running:
-            self.agents = []
-        rewards, terminated, truncated = map(self._by_agent, (world.rewards, world.terminated, world.truncated))
-        return self._observations(), rewards, terminated, truncated, self._no_infos()
+        present = {name: self._ids[name] for name in self.agents}
+        self.world.set_actions(actions, present)
+        self.world.step()
+        obs, rewards, terminated, truncated, infos = self.world.results(present)
+        self.agents = [name for name in present if not (terminated[name] or truncated[name])]
+        return obs, rewards, terminated, truncated, infos
 
-    def _observations(self) -> ByAgent:
-        return {agent: self.observe(agent) for agent in self.possible_agents}
+    def observe_all(self) -> ByAgent:
+        return {agent: self.observe(agent) for agent in self.agents}
 
 
 class TurnTakingEnv(_Players, AECEnv):
@@ -160,10 +153,11 @@ class TurnTakingEnv(_Players, AECEnv):
             self._was_dead_step(action)
             return
         world.check_running()
-        world.set_action(self.possible_agents.index(self.agent_selection), action)
+        world.set_action(self._ids[self.agent_selection], action)
         world.step()
-        self.rewards, self.terminations, self.truncations = map(
-            self._by_agent, (world.rewards, world.terminated, world.truncated)
+        self.rewards, self.terminations, self.truncations = (
+            dict(zip(self.possible_agents, values.tolist(), strict=True))
+            for values in (world.rewards, world.terminated, world.truncated)
         )
         self._cumulative_rewards[self.agent_selection] = 0.0
         self._accumulate_rewards()

@@ -1,14 +1,19 @@
-"""One simulated world, stepped from Python. The Gymnasium and PettingZoo environments are faces of it."""
+"""One simulated world, stepped from Python. The Gymnasium and PettingZoo environments adapt it."""
 
 import secrets
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from operator import index as as_index
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
+from taxi_il.sim.simulator import BatchSimulator
 from taxi_il.utils.drawing import RENDER_MODES
 from taxi_il.utils.errors import InputError, unknown
+
+ByAgent = dict[str, Any]
 
 
 def check_seed(seed: object) -> None:
@@ -17,34 +22,32 @@ def check_seed(seed: object) -> None:
 
 
 class OneWorld(ABC):
+    """`simulator` has one world on the CPU, and no restarts. A copy is made from the subclass's `arguments`."""
+
+    kind: str
+    steps_per_second: float
+    observation_spaces: list[spaces.Space]
     leaves_limit_to_wrapper = False
     """Whether it plays on past its task's step limit, since Gymnasium's `TimeLimit` may have a longer one."""
 
-    def __init__(self, task: Any, render_mode: str | None = None, seed: int | None = None) -> None:
+    def __init__(self, simulator: BatchSimulator, render_mode: str | None, arguments: tuple[Any, ...]) -> None:
         if render_mode is not None and render_mode not in RENDER_MODES:
             raise unknown("render_mode", render_mode, RENDER_MODES)
-        self.task, self.render_mode = task, render_mode
-        self.simulator = self._make_simulator()
-        self.seed(seed)
+        self.simulator, self.render_mode, self._arguments = simulator, render_mode, arguments
+        self.agents: list[str] = simulator.codec.agents
+        self.action_counts = [simulator.num_actions] * len(self.agents)
+        self.seed(None)
         self.is_running = self.has_begun = False
         # Views made once, since making them at each step would cost more than the step.
-        latest = self.simulator.latest
+        latest = simulator.latest
+        tensors = simulator.actions, latest.obs, latest.reward, latest.terminated, latest.truncated, latest.alive
         self.actions, self.rows, self.rewards, self.terminated, self.truncated, self.acts = (
-            tensor.numpy()[0]
-            for tensor in (
-                self.simulator.actions,
-                latest.obs,
-                latest.reward,
-                latest.terminated,
-                latest.truncated,
-                latest.alive,
-            )
+            tensor.numpy()[0] for tensor in tensors
         )
         self._ended = latest.ended.numpy()
 
     @abstractmethod
-    def _make_simulator(self) -> Any:
-        """A `BatchSimulator` of one world on the CPU, without restarts."""
+    def observation(self, agent: int) -> Any: ...
 
     @abstractmethod
     def _arrange(self, options: dict[str, Any]) -> None:
@@ -56,7 +59,7 @@ class OneWorld(ABC):
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy must make its own views and kernel calls."""
         flags = self.is_running, self.has_begun, self._is_seeded, self.leaves_limit_to_wrapper
-        return type(self), (self.task, self.render_mode), (self.simulator.state_dict(), *flags)
+        return type(self), self._arguments, (self.simulator.state_dict(), *flags)
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
         state, self.is_running, self.has_begun, self._is_seeded, self.leaves_limit_to_wrapper = saved
@@ -88,15 +91,22 @@ class OneWorld(ABC):
         parts = [self.rows] if hidden is None else [self.rows, hidden.numpy()]
         return np.concatenate(parts, axis=None, dtype=np.float32)
 
-    def choose(self, agent: int, action: Any, count: int) -> None:
+    def set_action(self, agent: int, action: Any) -> None:
+        count = self.action_counts[agent]
         try:
             number = as_index(action)
         except TypeError:
             number = -1
         if not 0 <= number < count:
-            name = self.simulator.codec.agents[agent]
-            raise InputError(f"{name}'s action must be an integer from 0 to {count - 1}, not {action!r}")
+            raise InputError(f"{self.agents[agent]}'s action must be an integer from 0 to {count - 1}, not {action!r}")
         self.actions[agent] = number
+
+    def set_actions(self, actions: Mapping[str, Any], agents: Mapping[str, int]) -> None:
+        for name, agent in agents.items():
+            if name in actions:
+                self.set_action(agent, actions[name])
+            elif not self.simulator.codec.is_absent(self.rows[agent]):
+                raise InputError(f"no action was given for {name}")
 
     def check_running(self) -> None:
         if not self.is_running:
@@ -108,6 +118,19 @@ class OneWorld(ABC):
         if self.leaves_limit_to_wrapper and self.truncated.item():
             self.truncated[0] = self._ended[0] = False
         self.is_running = not self._ended.item()
+
+    def info(self, agent: int) -> dict[str, Any]:
+        return {}
+
+    def result(self, agent: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        obs, info = self.observation(agent), self.info(agent)
+        return obs, self.rewards.item(agent), self.terminated.item(agent), self.truncated.item(agent), info
+
+    def results(self, agents: Mapping[str, int]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        obs, reward, terminated, truncated, info = {}, {}, {}, {}, {}
+        for name, agent in agents.items():
+            obs[name], reward[name], terminated[name], truncated[name], info[name] = self.result(agent)
+        return obs, reward, terminated, truncated, info
 
     def render(self) -> str | np.ndarray | None:
         if self.render_mode is None:

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from taxi_il.core.batch import ActionSpace
 from taxi_il.core.codec import Codec
-from taxi_il.envs.external.spaces import MASK_KEY
+from taxi_il.envs.external.spaces import MASK_KEY, bounds_of
 from taxi_il.utils.errors import InputError
 
 OBSERVATION_KEY = "observation"
@@ -30,12 +30,9 @@ class RowCodec(Codec):
         self.entries = int(np.prod(space.shape))
         self.observation_size = self.entries + masked * num_actions
         self.dtype = torch.from_numpy(np.zeros(0, space.dtype)).dtype
-        if isinstance(space, spaces.Box):
-            self.low, self.high = space.low.ravel(), space.high.ravel()
-        elif space.start.any():
+        if isinstance(space, spaces.MultiDiscrete) and space.start.any():
             raise InputError("a MultiDiscrete observation_space should start at 0")
-        else:
-            self.low, self.high = space.start.ravel(), space.nvec.ravel() - 1
+        self.low, self.high = (bound.ravel() for bound in bounds_of(space))
 
     def agent_space(self) -> spaces.Space:
         """Of what an environment shows one agent."""
@@ -59,8 +56,13 @@ class RowCodec(Codec):
         return np.concatenate([self._checked(obs[OBSERVATION_KEY]), obs[MASK_KEY]])
 
     def decode_one(self, agent: int, row: np.ndarray) -> Any:
-        obs = row[: self.entries].astype(self.space.dtype).reshape(self.space.shape)
-        return {OBSERVATION_KEY: obs, MASK_KEY: row[self.entries :].astype(np.int8)} if self.masked else obs
+        """It also takes several rows along leading axes."""
+        obs = row[..., : self.entries].astype(self.space.dtype).reshape(row.shape[:-1] + self.space.shape)
+        return {OBSERVATION_KEY: obs, MASK_KEY: row[..., self.entries :].astype(np.int8)} if self.masked else obs
+
+    def observed(self, rows: np.ndarray) -> Any:
+        """From the simulator's rows, [envs, agents, entries], to new arrays of what the first agent observes."""
+        return self.decode_one(0, rows[:, 0])
 
     def is_absent(self, row: np.ndarray) -> bool:
         return self.masked and not row[self.entries :].any()

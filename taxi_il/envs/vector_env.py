@@ -79,7 +79,7 @@ class SimulatorVectorEnv(VectorEnv):
         # A quarter more, for the worlds that a step copies aside.
         _check_room(single, num_envs, domain.simulator(1, CPU).bytes_per_world * 5 // 4)
         self._batch = batch = domain.simulator(num_envs, CPU)
-        self._observe = domain.observer()
+        self._observe = domain.codec.observed
         self.single_observation_space, self.single_action_space = single.observation_space, single.action_space
         self.observation_space = batch_space(single.observation_space, num_envs)
         self.action_space = batch_space(single.action_space, num_envs)

@@ -1,6 +1,5 @@
 """A run's metrics as TensorBoard events."""
 
-import io
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,7 +11,10 @@ _FOLDER, _SUFFIX = "tensorboard", ".taxi_il"
 
 
 class EventLog:
-    """Not a `SummaryWriter`, whose background thread meets a full disk with a traceback of its own."""
+    """TensorBoard's `RecordWriter` frames the events.
+
+    `SummaryWriter` writes from a thread, which prints a traceback of its own when a write fails, as on a full disk.
+    """
 
     def __init__(self, run: Path) -> None:
         try:
@@ -29,13 +31,11 @@ class EventLog:
         for row in rows:
             values = [{"tag": name, "simple_value": value} for name, value in row.items() if name != "steps"]
             events.append(Event(wall_time=time.time(), step=int(row["steps"]), summary={"value": values}))
-        records = io.BytesIO()
-        for event in events:
-            self._record_writer(records).write(event.SerializeToString())
         with writing(self.path, "The last checkpoint is unchanged"):
             self.path.parent.mkdir(exist_ok=True)
             with self.path.open("ab") as file:
-                file.write(records.getvalue())
+                for event in events:
+                    self._record_writer(file).write(event.SerializeToString())
 
 
 def event_files(run: Path) -> list[Path]:

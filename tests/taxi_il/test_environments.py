@@ -26,8 +26,9 @@ from taxi_il import (
     single_taxi_v0,
     wrappers,
 )
-from taxi_il.domains.gym_ids import ONE_AGENT_TASKS, upgraded_spec
+from taxi_il.domains.gym_ids import ONE_AGENT_TASKS
 from taxi_il.domains.registry import _BUILT_IN, domain_of, load_domain
+from taxi_il.training.migrations import upgrade_env_spec
 
 ROOT = Path(__file__).parents[2]
 NAMED = [name for domain in _BUILT_IN for name in domain.tasks]
@@ -123,6 +124,20 @@ def test_a_fleet_on_many_maps_is_a_parallel_environment(tmp_path, view):
     assert eval_agent(env, lambda obs: dict.fromkeys(obs, 0), num_episodes=1) == [-12]
 
 
+def test_an_environment_on_many_maps_with_a_view_can_be_pickled(tmp_path):
+    (tmp_path / "maps.toml").write_text("field_of_view = 1\nrandom_maps = {count = 3}")
+    env = make_env(tmp_path / "maps.toml")
+    env.reset(seed=0)
+    twin = pickle.loads(pickle.dumps(env))
+    assert data_equivalence([twin.step(1), *starts(twin)], [env.step(1), *starts(env)], exact=True)
+
+
+def test_an_observation_type_that_varies_within_the_mix_is_refused(tmp_path):
+    (tmp_path / "mix.toml").write_text('[[mix]]\nobservation_type = "symbolic"\n[[mix]]\nobservation_type = "image"')
+    with pytest.raises(InputError, match="observation_type cannot vary"):
+        make_env(tmp_path / "mix.toml")
+
+
 def episode_length(env, action=0):
     env.reset(seed=0)
     return next(step for step in range(1, 1000) if np.any(env.step(action)[2:4]))
@@ -163,7 +178,7 @@ def test_a_wrapper_cannot_lengthen_an_environment_that_has_its_own_limit():
 def test_a_stored_spec_without_a_limit_still_means_the_task():
     own = gymnasium.spec("taxi_il/pickup3-v0")
     stored = json.loads(own.to_json()) | {"entry_point": "taxi_il.environments:make_env", "max_episode_steps": None}
-    assert upgraded_spec(stored) == json.loads(own.to_json())
+    assert upgrade_env_spec(stored) == json.loads(own.to_json())
     assert episode_length(gymnasium.make(type(own).from_json(json.dumps(stored)))) == 50
 
 

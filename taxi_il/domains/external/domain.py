@@ -24,7 +24,7 @@ from taxi_il.envs.external.worker_batch import training_envs
 from taxi_il.utils.errors import InputError
 
 _PICTURE_SIZE = (400, 400)
-"""Episodes outside can run to thousands of frames, all of which a GIF holds in memory."""
+"""An external environment's episodes can run to thousands of frames, all of which a GIF holds in memory."""
 _MAX_FRAMES = 10_001
 
 
@@ -49,7 +49,7 @@ class ExternalDomain(Domain):
     @classmethod
     def from_id(cls, env_id: str, spaces: Mapping[str, Any] | None = None) -> Self:
         """With the `spaces` of a checkpoint, nothing is imported or made until a batch is asked for."""
-        return cls(env_id, partial(make_env, env_id), codec=None if spaces is None else SpaceCodec(spaces))
+        return cls(env_id, partial(_env_with_id, env_id), codec=None if spaces is None else SpaceCodec(spaces))
 
     def training_batch(self, num_envs: int, device: torch.device, seed: int, first_world: int = 0) -> BatchEnv:
         worlds = range(first_world, first_world + num_envs)
@@ -82,7 +82,7 @@ class ExternalDomain(Domain):
         return _Renderings(self, mode)
 
 
-def make_env(env_id: str, **keywords: Any) -> Any:
+def _env_with_id(env_id: str, **keywords: Any) -> Any:
     """`module:parallel_env` makes a PettingZoo environment, and any other id goes to Gymnasium."""
     module, _, name = env_id.rpartition(":")
     try:
@@ -99,13 +99,13 @@ class _Renderings(Recording):
     """Keeps what the environment itself renders in `mode`. One with no `ansi` mode has no text."""
 
     def __init__(self, domain: ExternalDomain, mode: str) -> None:
-        with closing(make_env(domain.name)) as env:
+        with closing(_env_with_id(domain.name)) as env:
             metadata = getattr(env, "metadata", {})
         self.steps_per_second = metadata.get("render_fps") or self.steps_per_second
         self._mode = mode if mode in metadata.get("render_modes", ()) else None
         if mode == "rgb_array" and not self._mode:
             raise InputError(f"{domain.name} has no rgb_array rendering to make a GIF from; leave out --gif")
-        rendering = partial(make_env, domain.name, render_mode=mode)
+        rendering = partial(_env_with_id, domain.name, render_mode=mode)
         self.domain = ExternalDomain(domain.name, rendering, codec=domain.codec) if self._mode else domain
         self.domain.is_seeding_checked = True  # each replay is shown as it was played
         self._views: list[Any] = []

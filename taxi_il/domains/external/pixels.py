@@ -1,4 +1,4 @@
-"""`pixels` features of an outside environment: the image in its observation."""
+"""`pixels` features of an external environment: the image in its observation."""
 
 import math
 from typing import Any

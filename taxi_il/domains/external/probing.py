@@ -1,4 +1,4 @@
-"""Finds out an outside environment's spaces, whether it masks actions, and whether it follows its seed."""
+"""Finds out an external environment's spaces, whether it masks actions, and whether it follows its seed."""
 
 import copy
 import pickle

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from taxi_il.envs.compiled_envs import ByAgent, SimultaneousEnv
+from taxi_il.envs.compiled_envs import SimultaneousEnv
+from taxi_il.envs.one_world import ByAgent
 from taxi_il.utils.errors import InputError
 
 

@@ -1,6 +1,6 @@
 """multi-taxi's observations as rows of a batch."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -17,12 +17,18 @@ from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
 
+def _sizes_on_whole_map(options: Options, taxi: int) -> list[int]:
+    return list(observation_fields(options, taxi).values())
+
+
 class TaxiCodec(Codec):
+    """`sizes_of` gives how many values each entry of a taxi's observation can take."""
+
     dtype = torch.int32
     absent = ABSENT
 
-    def __init__(self, task: Task) -> None:
-        options = task.variants[0]
+    def __init__(self, task: Task, sizes_of: Callable[[Options, int], list[int]] = _sizes_on_whole_map) -> None:
+        options, self._sizes_of = task.variants[0], sizes_of
         self.agents, self.speaks_dicts = options.agents, options.num_taxis > 1
         self._variants, self._has_variants = task.variants, len(task.variants) > 1
         taxis = range(options.num_taxis)
@@ -30,6 +36,8 @@ class TaxiCodec(Codec):
         longest = max(len(observation_fields(variant, taxi)) for variant in task.variants for taxi in taxis)
         # With several variants, one more entry at the end says which is in play.
         self.observation_size, self._variant_at = longest + self._has_variants, longest
+        self.lengths = [self.observation_size if self._has_variants else len(sizes) for sizes in self._sizes]
+        """Of each taxi's symbolic observation, as an environment gives it."""
         counts = np.array([[len(variant.action_names(taxi)) for taxi in taxis] for variant in task.variants])
         self.action_space = ActionSpace(int(counts.max()))
         masks = np.arange(self.action_space.size) < counts[..., None]
@@ -55,7 +63,11 @@ class TaxiCodec(Codec):
         return row
 
     def decode_one(self, agent: int, row: np.ndarray) -> Any:
-        return (row if self._has_variants else row[: len(self._sizes[agent])]).astype(np.int64)
+        return row[..., : self.lengths[agent]].astype(np.int64)
+
+    def observed(self, rows: np.ndarray) -> Any:
+        """From the simulator's rows, [envs, taxis, entries], to new arrays of what the first taxi observes."""
+        return self.decode_one(0, rows[:, 0])
 
     def is_absent(self, row: np.ndarray) -> bool:
         return bool(row[0] == ABSENT)
@@ -77,9 +89,6 @@ class TaxiCodec(Codec):
         """Whether a place in these rows, [envs, taxis, entries], lies beyond the map, as one outside a view does."""
         own = rows.cpu().numpy()
         return bool((own >= self._sizes_by_variant[own[:, :, -1].max(1) if self._has_variants else 0]).any())
-
-    def _sizes_of(self, options: Options, taxi: int) -> list[int]:
-        return list(observation_fields(options, taxi).values())
 
     @cached_property
     def _sizes_by_variant(self) -> np.ndarray:

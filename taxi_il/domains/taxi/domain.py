@@ -1,7 +1,7 @@
 """The taxi as a domain."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,7 @@ from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.domains.taxi.codec import TaxiCodec
 from taxi_il.domains.taxi.diagnostics import TaxiDiagnostics
 from taxi_il.domains.taxi.drawing import Scene, draw_picture, draw_text
+from taxi_il.domains.taxi.envs.multi_taxi_v0 import MultiTaxiEnv
 from taxi_il.domains.taxi.envs.real_multi_taxi import (
     RealTaxiEnv,
     import_multi_taxi,
@@ -26,7 +27,8 @@ from taxi_il.domains.taxi.envs.real_multi_taxi import (
     options_of_real,
     real_keywords,
 )
-from taxi_il.domains.taxi.envs.task_envs import task_env, taxi_observer
+from taxi_il.domains.taxi.envs.single_taxi_v0 import SingleTaxiEnv
+from taxi_il.domains.taxi.envs.single_world import TaxiWorld
 from taxi_il.domains.taxi.envs.true_state import TrueState
 from taxi_il.domains.taxi.envs.view_codec import ViewCodec
 from taxi_il.domains.taxi.features.potential import bonus_left
@@ -42,6 +44,7 @@ from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.starts import Start, load_starts
 from taxi_il.domains.taxi.world.tasks import NAMED_TASKS, Task, load_task, with_step_limit
+from taxi_il.envs.compiled_envs import GymEnv, SimultaneousEnv
 from taxi_il.envs.external.host_batch import HostBatch, env_seeds
 from taxi_il.envs.external.worker_batch import training_envs
 from taxi_il.envs.workloads import random_play
@@ -92,6 +95,10 @@ class TaxiDomain(SimulatedDomain):
         if len(task.variants) > 1 and (starts or not self.is_simulated):
             raise InputError(f"{task.name} has many variants, so it needs the simulator and takes no given starts")
         self._tables: dict[tuple[torch.device, type], TaskTables] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An environment is pickled with its domain, whose features are closures."""
+        return type(self), (self.task, self.backend, self.workers, self.starts, self.true_state)
 
     @classmethod
     def from_definition(cls, name: str, definition: Mapping[str, Any]) -> Self:
@@ -181,16 +188,18 @@ class TaxiDomain(SimulatedDomain):
         return _Scenes(self)
 
     def environment(self, render_mode: str | None = None) -> Any:
-        return task_env(self, render_mode)
-
-    def observer(self) -> Callable[..., Any]:
-        return taxi_observer(self.tables(CPU))
+        """With multi-taxi's interface, unless the task has several variants, which that cannot describe."""
+        is_fleet = self.task.options.num_taxis > 1
+        if len(self.task.variants) == 1:
+            return (MultiTaxiEnv if is_fleet else SingleTaxiEnv)(self, render_mode)
+        world = TaxiWorld(self.task, render_mode, self.task.has_view, self.tables(CPU))
+        return (SimultaneousEnv if is_fleet else GymEnv)(self, render_mode, world)
 
     def peer(self) -> Peer:
         def one_real_env(num_envs: int) -> Workload:
             real = import_multi_taxi()
-            env = self._make(real.single_taxi_v0, real.multi_taxi_v0, real_keywords(self.task.variants[0]))
-            return random_play(env, self.step_limit)
+            make = real.multi_taxi_v0.parallel_env if self.traits.shares_reward else real.single_taxi_v0.gym_env
+            return random_play(make(**real_keywords(self.task.variants[0])), self.step_limit)
 
         return Peer("multi-taxi", one_real_env)
 
@@ -198,9 +207,6 @@ class TaxiDomain(SimulatedDomain):
     def _steps_across(self) -> int:
         """Kept, since it searches every map, and each validation asks."""
         return max(options.domain_map.steps_across() for options in self.task.variants)
-
-    def _make(self, single: Any, multi: Any, keywords: dict[str, Any]) -> Any:
-        return multi.parallel_env(**keywords) if self.traits.shares_reward else single.gym_env(**keywords)
 
 
 def _codec_for(task: Task, backend: str, true_state: TrueState | None) -> TaxiCodec:
@@ -220,8 +226,7 @@ class _Scenes(Recording):
         self.scenes: list[Scene] = []
 
     def keep(self, step: Step, batch: Any) -> None:
-        obs = step.obs[0].cpu().numpy()
-        self.scenes.append(Scene.read(self._variants[obs[0, -1] if len(self._variants) > 1 else 0], obs))
+        self.scenes.append(Scene.read(self._variants, step.obs[0].cpu().numpy()))
 
     def text(self, step: int, coloured: bool) -> str:
         return draw_text(self.scenes[step], coloured)

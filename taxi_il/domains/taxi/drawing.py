@@ -26,9 +26,9 @@ _PASSENGER_COLOURS = (
 _MIN_WIDTH, _MARGIN, _STATUS_HEIGHT = 240, 6, 26
 
 
-def render(options: Options, obs: np.ndarray, mode: str) -> str | np.ndarray | None:
+def render(variants: Sequence[Options], obs: np.ndarray, mode: str) -> str | np.ndarray | None:
     """`obs` is [taxis, entries]."""
-    scene = Scene.read(options, obs)
+    scene = Scene.read(variants, obs)
     return rendered(mode, partial(draw_text, scene), partial(draw_picture, scene))
 
 
@@ -70,8 +70,9 @@ class Scene:
     passengers: list[Passenger]
 
     @classmethod
-    def read(cls, options: Options, obs: np.ndarray) -> "Scene":
+    def read(cls, variants: Sequence[Options], obs: np.ndarray) -> "Scene":
         # A row may be longer than its fields: batches pad it, and may end it with the task's variant.
+        options = variants[obs[0, -1] if len(variants) > 1 else 0]
         views = [
             dict(zip(observation_fields(options, taxi), row, strict=False)) for taxi, row in enumerate(obs.tolist())
         ]

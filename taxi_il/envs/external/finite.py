@@ -1,4 +1,4 @@
-"""Stops NaN and infinity from an outside environment before they reach a score or a network's weights."""
+"""Stops NaN and infinity from an external environment before they reach a score or a network's weights."""
 
 import warnings
 from typing import Any

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,11 +11,12 @@ import torch
 _WATCHED_STEPS = 128
 
 
-class _Stream:
+class _Stream(NamedTuple):
     """A state of all three generators."""
 
-    def __init__(self, python: Any, numpy: Any, torch_state: torch.Tensor) -> None:
-        self.python, self.numpy, self.torch = python, numpy, torch_state
+    python: Any
+    numpy: Any
+    torch: Any
 
     @classmethod
     def current(cls) -> "_Stream":

@@ -94,7 +94,7 @@ class HostBatch:
         return self.latest
 
     def state_dict(self) -> dict[str, Any]:
-        """An outside environment's state cannot be saved, so a resumed run starts new episodes on new seeds."""
+        """An external environment's state cannot be saved, so a resumed run starts new episodes on new seeds."""
         return {"resets": self._resets}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -153,6 +153,20 @@ class SpaceCodec(Codec):
         }
 
 
+def bounds_of(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest value of each entry."""
+    match space:
+        case spaces.Box():
+            return space.low, space.high
+        case spaces.Discrete():
+            return np.array(space.start), np.array(space.start + space.n - 1)
+        case spaces.MultiDiscrete():
+            return space.start, space.start + space.nvec - 1
+        case spaces.MultiBinary():
+            return np.zeros(space.shape, int), np.ones(space.shape, int)
+    raise InputError(f"the space {space} is not supported")
+
+
 def find_mask(obs: Any, info: Mapping[str, Any]) -> Any:
     return obs[MASK_KEY] if isinstance(obs, Mapping) and MASK_KEY in obs else info.get(MASK_KEY)
 

@@ -26,10 +26,6 @@ _POLL_SECONDS = 0.2
 _SECONDS_TO_CLOSE, _SECONDS_TO_FINISH_STEP = 5, 1
 
 
-class WorkerError(InputError, RuntimeError):
-    """A worker process has ended, or its environment has raised an error."""
-
-
 def training_envs(factory_for: Callable[[int], Any], worlds: range, seed: int, codec: Codec, workers: int) -> BatchEnv:
     """An environment for each of `worlds`, in this process or shared among `workers` others."""
     if len(worlds) > MAX_HOST_ENVS:
@@ -120,11 +116,11 @@ class WorkerBatch:
         except (EOFError, OSError):
             raise _ended(process) from None
         if isinstance(answer, str):
-            raise WorkerError(answer)
+            raise InputError(answer)
         return answer
 
 
-def _ended(process: BaseProcess) -> WorkerError:
+def _ended(process: BaseProcess) -> InputError:
     process.join(_SECONDS_TO_CLOSE)
     code = process.exitcode
     if code is None:
@@ -134,4 +130,4 @@ def _ended(process: BaseProcess) -> WorkerError:
     else:
         name = next((known.name for known in signal.Signals if known == -code), signal.strsignal(-code))
         how = f"was killed by signal {-code} ({name})"
-    return WorkerError(f"an environment's worker process {how}; to debug the environment, set workers to 0")
+    return InputError(f"an environment's worker process {how}; to debug the environment, set workers to 0")

@@ -218,7 +218,8 @@ def test_foreign_newer_and_mislabelled_datasets_each_get_their_message(copy, edi
     edit(metadata)
     path.write_text(json.dumps(metadata))
     with pytest.raises(InputError, match=message):
-        Demonstrations.open(copy).read()
+        dataset = Demonstrations.open(copy)
+        dataset.steps_for(dataset.own_domain())
 
 
 @pytest.mark.parametrize("name", ["metadata.json", "main_data.hdf5"])
@@ -226,7 +227,8 @@ def test_a_truncated_dataset_is_reported(copy, name):
     path = copy / "data" / name
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(InputError, match="truncated or damaged"):
-        Demonstrations.open(copy).read()
+        dataset = Demonstrations.open(copy)
+        dataset.steps_for(dataset.own_domain())
 
 
 def test_a_missing_extra_says_how_to_get_it(task, dataset, tmp_path, monkeypatch):

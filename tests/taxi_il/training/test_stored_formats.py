@@ -86,7 +86,8 @@ def test_a_stored_run_of_a_game_or_a_shielded_fleet_resumes(tmp_path, name):
 def test_stored_demonstrations_are_read_and_cloned(tmp_path):
     pytest.importorskip("minari", reason="needs the minari extra")
     dataset = Demonstrations.open(FORMATS / "demonstrations_v1")
-    obs, labels = dataset.read()
+    steps = dataset.steps_for(dataset.own_domain())
+    obs, labels = steps.obs, steps.labels
     assert (dataset.domain.name, dataset.expert) == ("small", "bfs")
     assert obs[0, 0].tolist() == [4, 3, 1, 2, 0]
     assert labels[0, 0].tolist() == [False, True, False, True, False]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from taxi_il.domains.taxi.envs.single_world import SingleWorld
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.world.options import Options
+from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.utils.errors import InputError
 
 
@@ -30,7 +31,7 @@ class Lookahead:
     def __init__(self, options: Options) -> None:
         self._options = options
         # Without chance, so that it performs whichever action it is given.
-        self._world = SingleWorld(options.with_taxis(stochastic_actions={}, observation_type="symbolic"))
+        self._world = SingleWorld(Task("", options.with_taxis(stochastic_actions={}, observation_type="symbolic")))
 
     def at(self, state: State) -> SingleWorld:
         self._world.set_state(state)

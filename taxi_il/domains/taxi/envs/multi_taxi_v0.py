@@ -3,49 +3,32 @@
 from collections.abc import Callable
 from typing import Any
 
-from gymnasium import spaces
-from pettingzoo import AECEnv, ParallelEnv
+from pettingzoo import AECEnv
 from pettingzoo.utils.conversions import parallel_to_aec_wrapper
 from pettingzoo.utils.wrappers import OrderEnforcingWrapper
 
 from taxi_il.domains.taxi.envs.arguments import by_name
 from taxi_il.domains.taxi.envs.lookahead import Transition
-from taxi_il.domains.taxi.envs.single_world import ByAgent
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.envs.taxi_env import TaxiEnv
-from taxi_il.utils.drawing import RENDER_MODES
+from taxi_il.envs.compiled_envs import SimultaneousEnv
+from taxi_il.envs.one_world import ByAgent
 
 __all__ = ["env", "parallel_env", "raw_env"]
 
 
-class MultiTaxiEnv(TaxiEnv, ParallelEnv):
-    metadata = {"name": "multi_taxi_v0", "render_modes": RENDER_MODES, "render_fps": 4}  # noqa: RUF012
+class MultiTaxiEnv(TaxiEnv, SimultaneousEnv):
+    interface = "multi_taxi_v0"
     on_agents_changed: Callable[[], None] | None = None
     """Called when `set_state` changes who is in the episode, for a wrapper that keeps its own list."""
 
-    def observation_space(self, agent: str) -> spaces.Space:
-        return self.world.observation_spaces[self._ids[agent]]
-
-    def action_space(self, agent: str) -> spaces.Discrete:
-        return self.world.action_spaces[self._ids[agent]]
-
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[ByAgent, ByAgent]:
         """`options={"start": ...}` gives the places instead of drawing them."""
-        if options is not _CARRY_ON:
-            self.world.reset(seed, options)
-            self.agents = list(self.possible_agents)
-        return self.observe_all(), {agent: {} for agent in self.agents}
+        return (self.observe_all(), self._no_infos()) if options is _CARRY_ON else super().reset(seed, options)
 
-    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        taxis = {agent: self._ids[agent] for agent in self.agents}
-        self.world.set_actions(actions, taxis)
-        self.world.step()
-        obs, reward, terminated, truncated, info = self.world.results(taxis)
-        self.agents = [agent for agent in self.agents if not (terminated[agent] or truncated[agent])]
-        return obs, reward, terminated, truncated, info
-
-    def observe_all(self) -> ByAgent:
-        return {agent: self.observe(agent) for agent in self.agents}
+    def state(self) -> Any:
+        """A `State`, as in multi-taxi. From `make_env` it is an array, as PettingZoo asks."""
+        return super().state() if self.domain else self.snapshot()
 
     def set_state(self, state: State) -> None:
         before = self.agents
@@ -81,7 +64,7 @@ class TurnTaking(parallel_to_aec_wrapper):
 
 def parallel_env(*arguments: Any, **options: Any) -> MultiTaxiEnv:
     """Takes multi-taxi's arguments, and `step_limit`, at which an episode is truncated."""
-    return MultiTaxiEnv(**by_name(arguments, options))
+    return MultiTaxiEnv(None, **by_name(arguments, options))
 
 
 def env(*arguments: Any, **options: Any) -> AECEnv:

@@ -3,41 +3,33 @@
 import math
 from typing import Any
 
-import gymnasium
-
 from taxi_il.domains.taxi.envs.arguments import by_name
 from taxi_il.domains.taxi.envs.lookahead import Transition
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.envs.taxi_env import FIRST_AGENT, TaxiEnv
-from taxi_il.utils.drawing import RENDER_MODES
+from taxi_il.envs.compiled_envs import GymEnv
 from taxi_il.utils.errors import InputError
 
 __all__ = ["gym_env"]
 
 
-class SingleTaxiEnv(TaxiEnv, gymnasium.Env):
-    metadata = {"name": "single_taxi_v0", "render_modes": RENDER_MODES, "render_fps": 4}  # noqa: RUF012
-    reward_range = (-math.inf, math.inf)
-
-    def __init__(self, render_mode: str | None = None, initial_seed: int | None = None, **options: Any) -> None:
-        super().__init__(render_mode, initial_seed, **options)
-        if self.options.num_taxis != 1:
-            raise InputError("num_taxis: gym_env has one taxi; for several, use multi_taxi_v0.parallel_env")
-        self.observation_space, self.action_space = self.world.observation_spaces[0], self.world.action_spaces[0]
+class SingleTaxiEnv(TaxiEnv, GymEnv):
+    interface, reward_range = "single_taxi_v0", (-math.inf, math.inf)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"start": ...}` gives the places instead of drawing them."""
-        super().reset(seed=seed)
-        self.world.reset(seed, options)
+        begun = super().reset(seed=seed, options=options)
         self.agents = [FIRST_AGENT]
-        return self.world.observation(0), {}
+        return begun
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self.world.set_action(0, action)
-        self.world.step()
+        result = super().step(action)
         if not self.world.is_running:
             self.agents = []
-        return self.world.result(0)
+        return result
+
+    def state(self) -> State:
+        return self.snapshot()
 
     def observe_all(self) -> Any:
         return self.observe()
@@ -50,4 +42,7 @@ class SingleTaxiEnv(TaxiEnv, gymnasium.Env):
 
 def gym_env(*arguments: Any, **options: Any) -> SingleTaxiEnv:
     """Takes multi-taxi's arguments, and `step_limit`, at which an episode is truncated."""
-    return SingleTaxiEnv(**by_name(arguments, options))
+    env = SingleTaxiEnv(None, **by_name(arguments, options))
+    if env.options.num_taxis != 1:
+        raise InputError("num_taxis: gym_env has one taxi; for several, use multi_taxi_v0.parallel_env")
+    return env

@@ -1,6 +1,6 @@
-"""One simulator world in multi-taxi's terms."""
+"""One world of a taxi task, and the same with multi-taxi's states and `info`."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections.abc import Callable, Container
 from functools import cached_property
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
+from taxi_il.domains.taxi.codec import TaxiCodec
 from taxi_il.domains.taxi.drawing import render
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.envs.state_records import StateRecords
@@ -18,7 +19,6 @@ from taxi_il.domains.taxi.sim.rules import jobs_left
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import as_observed, image_shape, observation_fields
-from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.starts import Start
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.envs.one_world import OneWorld
@@ -26,8 +26,6 @@ from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
-
-ByAgent = dict[str, Any]
 
 
 @compiled
@@ -38,57 +36,86 @@ def mark_solved(index: int, variants: Array, worlds: Array, solved: Array) -> No
 MARK_SOLVED = Kernel(mark_solved)
 
 
-def observation_space(options: Options, taxi: int, entry_sizes: Iterable[int]) -> spaces.Space:
-    symbolic, shape = spaces.MultiDiscrete(list(entry_sizes)), image_shape(options, taxi)
-    space = as_observed(options, taxi, symbolic, lambda: spaces.Box(0, 255, shape, np.uint8))
-    return spaces.Dict(space) if isinstance(space, dict) else space
+class TaxiWorld(OneWorld):
+    """With `keeps_to_view`, a `field_of_view` also limits symbolic observations. In multi-taxi's interface it does not.
 
+    With several variants, the spaces fit the largest. A symbolic observation is padded, and ends with the variant.
+    """
 
-class SingleWorld(OneWorld):
-    def __init__(self, options: Options, render_mode: str | None = None, seed: int | None = None) -> None:
-        super().__init__(options, render_mode, seed)
-        taxis, worlds = range(options.num_taxis), self.simulator.worlds.numpy()
-        self.agents = options.agents
-        self.action_names = [options.action_names(taxi) for taxi in taxis]
-        self.fields = [observation_fields(options, taxi) for taxi in taxis]
-        self._images = {taxi: self._image_maker(taxi) for taxi in taxis if options.taxis[taxi].has_image}
-        self.action_spaces = [spaces.Discrete(len(names)) for names in self.action_names]
-        self.observation_spaces = [observation_space(options, taxi, self.fields[taxi].values()) for taxi in taxis]
-        self._obs = [self.rows[taxi, : len(self.fields[taxi])] for taxi in taxis]
-        self._records, self._info = StateRecords(options, worlds), StepInfo(options, worlds)
-        self._steps, self._taxis = worlds["steps"], worlds["taxis"][0]
-        # The step's own rewards are float32.
-        self._exact_rewards = self._taxis["reward"]
+    kind, steps_per_second = "taxi", 4
+    simulator: Simulator
 
-    def set_action(self, taxi: int, action: Any) -> None:
-        self.choose(taxi, action, len(self.action_names[taxi]))
-
-    def set_actions(self, actions: Mapping[str, Any], taxis: Mapping[str, int]) -> None:
-        for agent, taxi in taxis.items():
-            if agent not in actions:
-                raise InputError(f"no action was given for {agent}")
-            self.set_action(taxi, actions[agent])
+    def __init__(
+        self, task: Task, render_mode: str | None = None, keeps_to_view: bool = False, tables: TaskTables | None = None
+    ) -> None:
+        tables = tables or TaskTables(task, CPU)
+        super().__init__(Simulator(tables, 1, restarts=False), render_mode, (task, render_mode, keeps_to_view))
+        self.task, self.options, self.keeps_to_view = task, task.variants[0], keeps_to_view
+        taxis, codec = range(len(self.agents)), TaxiCodec(task, sizes_in_view) if keeps_to_view else tables.codec
+        if len({tuple(taxi.observation_type for taxi in variant.taxis) for variant in task.variants}) > 1:
+            raise InputError("an environment has one observation space, so observation_type cannot vary within the mix")
+        self._images = {taxi: self._image_maker(taxi) for taxi in taxis if self.options.taxis[taxi].has_image}
+        sizes = codec.entry_sizes()
+        self.observation_spaces = [self._space(taxi, sizes[taxi, : codec.lengths[taxi]]) for taxi in taxis]
+        rows = shown = self.simulator.latest.obs
+        if keeps_to_view:
+            shown = torch.zeros_like(rows)
+            self._write_views = WRITE_VIEWS.bind(CPU, 1, tables.rules, rows, shown)
+        self._shown = [shown.numpy()[0, taxi, : codec.lengths[taxi]] for taxi in taxis]
 
     def symbolic(self, taxi: int) -> np.ndarray:
-        return self._obs[taxi].astype(np.int64)
+        if self.keeps_to_view:
+            self._write_views()
+        return self._shown[taxi].astype(np.int64)
 
     def observation(self, taxi: int) -> Any:
         symbolic = self.symbolic(taxi)
-        return as_observed(self.task, taxi, symbolic, self._images[taxi]) if taxi in self._images else symbolic
+        return as_observed(self.options, taxi, symbolic, self._images[taxi]) if taxi in self._images else symbolic
+
+    def _space(self, taxi: int, entry_sizes: np.ndarray) -> spaces.Space:
+        symbolic, shape = spaces.MultiDiscrete(entry_sizes), image_shape(self.options, taxi)
+        space = as_observed(self.options, taxi, symbolic, lambda: spaces.Box(0, 255, shape, np.uint8))
+        return spaces.Dict(space) if isinstance(space, dict) else space
+
+    def _image_maker(self, taxi: int) -> Callable[[], np.ndarray]:
+        camera = Camera(self.simulator.task, taxi)
+        images = camera.blank(1)
+        draw, image = camera.bind(self.simulator.latest.obs, images), images.numpy()[0, 0]
+
+        def make() -> np.ndarray:
+            draw()
+            return image.copy()
+
+        return make
+
+    def _arrange(self, options: dict[str, Any]) -> None:
+        start = options.get("start")
+        if start is not None and len(self.task.variants) > 1:
+            raise InputError(f"{self.task.name} has many variants, so it takes no given start")
+        self.simulator.starts = None if start is None else [Start.checked(start, self.options)]
+
+    def _draw(self, mode: str) -> str | np.ndarray | None:
+        return render(self.task.variants, self.rows, mode)
+
+
+class SingleWorld(TaxiWorld):
+    """For a task with one variant."""
+
+    def __init__(self, task: Task, render_mode: str | None = None, keeps_to_view: bool = False) -> None:
+        super().__init__(task, render_mode, keeps_to_view)
+        options, worlds = self.options, self.simulator.worlds.numpy()
+        self.action_names = [options.action_names(taxi) for taxi in range(options.num_taxis)]
+        self.action_counts = [len(names) for names in self.action_names]
+        self._records, self._info = StateRecords(options, worlds), StepInfo(options, worlds)
+        self._steps, self._taxis = worlds["steps"], worlds["taxis"][0]
+        self.rewards = self._taxis["reward"]  # exact, where the step's own are float32
 
     def observation_meanings(self, taxi: int) -> Any:
-        height, width, _ = image_shape(self.task, taxi)
-        return as_observed(self.task, taxi, list(self.fields[taxi]), lambda: f"{height}x{width} RGB image")
+        fields, (height, width, _) = observation_fields(self.options, taxi), image_shape(self.options, taxi)
+        return as_observed(self.options, taxi, list(fields), lambda: f"{height}x{width} RGB image")
 
-    def result(self, taxi: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        reward, info = self._exact_rewards.item(taxi), self._info.of(taxi, self.actions.item(taxi))
-        return self.observation(taxi), reward, self.terminated.item(taxi), self.truncated.item(taxi), info
-
-    def results(self, taxis: Mapping[str, int]) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        obs, reward, terminated, truncated, info = {}, {}, {}, {}, {}
-        for agent, taxi in taxis.items():
-            obs[agent], reward[agent], terminated[agent], truncated[agent], info[agent] = self.result(taxi)
-        return obs, reward, terminated, truncated, info
+    def info(self, taxi: int) -> dict[str, Any]:
+        return self._info.of(taxi, self.actions.item(taxi))
 
     def state(self) -> State:
         return self._records.read()
@@ -108,47 +135,10 @@ class SingleWorld(OneWorld):
         return solved.item()
 
     def is_over(self) -> bool:
-        is_cut = self.task.step_limit is not None and self._steps.item() >= self.task.step_limit
+        is_cut = self.options.step_limit is not None and self._steps.item() >= self.options.step_limit
         return is_cut or not self.acts.any() or self.is_solved()
 
     @cached_property
     def _judge(self) -> tuple[Callable[[], None], np.ndarray]:
         solved = torch.zeros(1, dtype=torch.bool, device=CPU)
         return MARK_SOLVED.bind(CPU, 1, self.simulator.task.rules, self.simulator.worlds, solved), solved.numpy()
-
-    def _image_maker(self, taxi: int) -> Callable[[], np.ndarray]:
-        camera = Camera(self.simulator.task, taxi)
-        images = camera.blank(1)
-        draw, image = camera.bind(self.simulator.latest.obs, images), images.numpy()[0, 0]
-
-        def make() -> np.ndarray:
-            draw()
-            return image.copy()
-
-        return make
-
-    def _make_simulator(self) -> Simulator:
-        return Simulator(TaskTables(Task("", self.task), CPU), num_envs=1, restarts=False)
-
-    def _arrange(self, options: dict[str, Any]) -> None:
-        start = options.get("start")
-        self.simulator.starts = None if start is None else [Start.checked(start, self.task)]
-
-    def _draw(self, mode: str) -> str | np.ndarray | None:
-        return render(self.task, self.rows, mode)
-
-
-class ViewWorld(SingleWorld):
-    """Its symbolic observations keep to each taxi's `field_of_view`."""
-
-    def __init__(self, options: Options, render_mode: str | None = None, seed: int | None = None) -> None:
-        super().__init__(options, render_mode, seed)
-        taxis, rows = range(options.num_taxis), self.simulator.latest.obs
-        self.observation_spaces = [observation_space(options, taxi, sizes_in_view(options, taxi)) for taxi in taxis]
-        views = torch.zeros_like(rows)
-        self._write_views = WRITE_VIEWS.bind(CPU, 1, self.simulator.task.rules, rows, views)
-        self._obs = [views.numpy()[0, taxi, : len(self.fields[taxi])] for taxi in taxis]
-
-    def symbolic(self, taxi: int) -> np.ndarray:
-        self._write_views()
-        return super().symbolic(taxi)

@@ -16,8 +16,20 @@ Place = tuple[int, int]
 NO_DESTINATION = (-1, -1)
 
 
+class _ComparedByKey:
+    """So that a place that was set as a list equals the same one as a tuple."""
+
+    key: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, type(self)) and self.key() == other.key()
+
+    def __hash__(self) -> int:
+        return hash(self.key())
+
+
 @dataclass(eq=False)
-class Passenger:
+class Passenger(_ComparedByKey):
     id: int
     location: Place
     destination: Place
@@ -40,16 +52,13 @@ class Passenger:
     def key(self) -> tuple[Any, ...]:
         return self.id, *self.location, *self.destination, self.carrying_taxi
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Passenger) and self.key() == other.key()
-
     def __hash__(self) -> int:
         # By id alone, so that a rider who is edited is still found in its taxi's set.
         return hash(self.id)
 
 
 @dataclass(eq=False)
-class Taxi:
+class Taxi(_ComparedByKey):
     """A limit that is not set is `inf`, and so is the fuel of a taxi without a tank."""
 
     id: int
@@ -127,15 +136,9 @@ class Taxi:
     def __contains__(self, passenger: object) -> bool:
         return passenger in self.passengers
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Taxi) and self.key() == other.key()
-
-    def __hash__(self) -> int:
-        return hash(self.key())
-
 
 @dataclass(eq=False)
-class State:
+class State(_ComparedByKey):
     taxis: list[Taxi]
     passengers: list[Passenger]
 
@@ -155,9 +158,3 @@ class State:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "State":
         return self.copy()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, State) and self.key() == other.key()
-
-    def __hash__(self) -> int:
-        return hash(self.key())

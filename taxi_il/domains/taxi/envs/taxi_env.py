@@ -1,4 +1,4 @@
-"""What the Gymnasium and the PettingZoo environment share."""
+"""What multi-taxi's interface adds to both a Gymnasium and a PettingZoo environment."""
 
 import warnings
 from functools import cached_property
@@ -6,34 +6,35 @@ from typing import Any
 
 from taxi_il.domains.taxi.envs.arguments import OptionAttributes
 from taxi_il.domains.taxi.envs.lookahead import Lookahead
-from taxi_il.domains.taxi.envs.single_world import SingleWorld, ViewWorld
+from taxi_il.domains.taxi.envs.single_world import SingleWorld
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.world.options import Options
+from taxi_il.domains.taxi.world.tasks import Task
+from taxi_il.envs.compiled_envs import Adapter
 from taxi_il.utils.errors import InputError, unknown
 
 FIRST_AGENT = "taxi_0"
 
 
-class TaxiEnv(OptionAttributes):
-    keeps_to_view = False
-    """Whether a `field_of_view` also limits symbolic observations. In multi-taxi's interface it does not."""
+class TaxiEnv(OptionAttributes, Adapter):
+    """With a `domain` it is `make_env`'s, which shows a task's view alone. Without one, it takes `options`."""
 
-    def __init__(self, render_mode: str | None = None, initial_seed: int | None = None, **options: Any) -> None:
-        self.options = Options.from_keywords(options)
-        self.world = (ViewWorld if self.keeps_to_view else SingleWorld)(self.options, render_mode, initial_seed)
-        self.render_mode = render_mode
-        self.possible_agents = self.options.agents
-        self.agents = list(self.possible_agents)
-        self._ids = {agent: taxi for taxi, agent in enumerate(self.possible_agents)}
-        has_idle_view = any(taxi.field_of_view is not None and not taxi.has_image for taxi in self.options.taxis)
-        if has_idle_view and not self.keeps_to_view:
+    interface: str
+    world: SingleWorld
+
+    def __init__(
+        self, domain: Any, /, render_mode: str | None = None, initial_seed: int | None = None, **options: Any
+    ) -> None:
+        task = domain.task if domain else Task("", Options.from_keywords(options))
+        super().__init__(domain, render_mode, SingleWorld(task, render_mode, bool(domain) and task.has_view))
+        self.seed(initial_seed)
+        self.options, self.metadata["name"] = task.variants[0], self.interface
+        self.possible_agents, self.agents = list(self.world.agents), list(self.world.agents)
+        if not domain and any(taxi.field_of_view is not None and not taxi.has_image for taxi in self.options.taxis):
             warnings.warn(
                 "symbolic observations show the whole map, as multi-taxi's do; make_env gives a task's view alone",
-                stacklevel=4,
+                stacklevel=3,
             )
-
-    def render(self) -> Any:
-        return self.world.render()
 
     def seed(self, seed: int | None = None) -> None:
         self.world.seed(seed)
@@ -53,9 +54,6 @@ class TaxiEnv(OptionAttributes):
     def snapshot(self) -> State:
         """A copy, so edits take effect through `set_state`."""
         return self._world_at(None).state()
-
-    def state(self) -> Any:
-        return self.snapshot()
 
     def set_state(self, state: State) -> None:
         """Carry on from `state`, even after the episode has ended. The random stream stays where it is."""
@@ -81,6 +79,6 @@ class TaxiEnv(OptionAttributes):
         return self.world
 
     def _taxi(self, agent: str) -> int:
-        if agent not in self._ids:
-            raise unknown("agent", agent, self._ids)
-        return self._ids[agent]
+        if agent not in self.possible_agents:
+            raise unknown("agent", agent, self.possible_agents)
+        return self.possible_agents.index(agent)

@@ -17,7 +17,8 @@ class TrueState:
     def __init__(self, env: Any) -> None:
         # Weak, since features are cached for as long as their environment lives.
         self._env = weakref.ref(env)
-        self.is_real, self.is_hidden = is_real_multi_taxi(env), getattr(env, "keeps_to_view", False)
+        self.is_real = is_real_multi_taxi(env)
+        self.is_hidden = getattr(getattr(env, "world", None), "keeps_to_view", False)
 
     def __call__(self, taxi: int, seen: np.ndarray) -> np.ndarray | None:
         """The taxi's symbolic row, unless the environment has moved on since it gave `seen`, an image or a view."""

@@ -13,7 +13,6 @@ from taxi_il.domains.taxi.codec import TaxiCodec
 from taxi_il.domains.taxi.envs.true_state import TrueState
 from taxi_il.domains.taxi.features.view import sizes_in_view, views_of
 from taxi_il.domains.taxi.sim.tables import TaskTables
-from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.utils.hardware import CPU
 
@@ -22,15 +21,15 @@ class ViewCodec(TaxiCodec):
     """Rows hold the whole map where it is known, for teachers. `decode` gives the view alone."""
 
     def __init__(self, task: Task, true_state: TrueState | None = None) -> None:
-        super().__init__(task)
+        super().__init__(task, sizes_in_view)
         self._task, self._true_state, self._keeps_to_view = task, true_state, task.has_view
 
     def for_environment(self, env: Any) -> "ViewCodec":
         """multi-taxi's interface shows the whole map in a symbolic observation. `make_env`'s environments do not."""
-        codec = copy(self)
-        codec._keeps_to_view = getattr(env.unwrapped, "keeps_to_view", False)
-        if codec._keeps_to_view:
-            codec._true_state = TrueState(env.unwrapped)
+        codec, true_state = copy(self), TrueState(env.unwrapped)
+        codec._keeps_to_view = true_state.is_hidden
+        if true_state.is_hidden:
+            codec._true_state = true_state
         return codec
 
     def for_teacher(self) -> Self:
@@ -51,9 +50,6 @@ class ViewCodec(TaxiCodec):
 
     def _shown(self, rows: np.ndarray) -> np.ndarray:
         return self.visible(torch.from_numpy(rows)[None])[0].numpy()
-
-    def _sizes_of(self, options: Options, taxi: int) -> list[int]:
-        return sizes_in_view(options, taxi)
 
     @cached_property
     def _tables(self) -> TaskTables:

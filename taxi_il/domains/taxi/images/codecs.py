@@ -94,6 +94,11 @@ class DrawingCodec(ViewCodec):
     def encode(self, obs: Any, info: Mapping[str, Any] | None = None) -> np.ndarray:
         return self._with_images.encode(obs, info) if _has_image(obs) else super().encode(obs, info)
 
+    def observed(self, rows: np.ndarray) -> Any:
+        whole = torch.from_numpy(rows)
+        symbolic = super().observed(self.visible(whole).numpy())
+        return as_observed(self._variants[0], 0, symbolic, lambda: self._cameras[0](whole).numpy()[:, 0])
+
     def decode(self, rows: np.ndarray) -> Any:
         options, shown = self._variants[rows[0, -1] if self._has_variants else 0], self._shown(rows)
 

@@ -36,7 +36,7 @@ def fleet(taxi=(), passenger=()):
 
 
 def test_text_shows_the_map_and_all_that_is_on_it():
-    assert render(FLEET, fleet(), "ansi").splitlines() == [
+    assert render([FLEET], fleet(), "ansi").splitlines() == [
         "+-----------+",
         "|T0:P0|F :D1|",
         "|##:D0:x1:G |",
@@ -58,8 +58,8 @@ def test_an_environment_shows_a_pickup():
 
 
 def test_human_mode_prints_plain_text_to_a_pipe(capsys):
-    assert render(FLEET, fleet(), "human") is None
-    assert capsys.readouterr().out == render(FLEET, fleet(), "ansi") + "\n"
+    assert render([FLEET], fleet(), "human") is None
+    assert capsys.readouterr().out == render([FLEET], fleet(), "ansi") + "\n"
 
 
 @pytest.mark.parametrize(
@@ -76,23 +76,23 @@ def test_human_mode_prints_plain_text_to_a_pipe(capsys):
     ],
 )
 def test_every_change_of_state_shows_in_a_picture_of_the_same_size(taxi, passenger):
-    before, after = render(FLEET, fleet(), "rgb_array"), render(FLEET, fleet(taxi, passenger), "rgb_array")
+    before, after = render([FLEET], fleet(), "rgb_array"), render([FLEET], fleet(taxi, passenger), "rgb_array")
     assert (after.dtype, after.shape) == (np.uint8, (*before.shape[:2], 3))
     assert (before != after).any()
-    assert render(FLEET, fleet(), "ansi") != render(FLEET, fleet(taxi, passenger), "ansi")
+    assert render([FLEET], fleet(), "ansi") != render([FLEET], fleet(taxi, passenger), "ansi")
 
 
 @pytest.mark.parametrize("row", ["| | : |", "| :X: |", "| :F: |", "| :G: |"])
 def test_a_picture_shows_walls_blocked_cells_and_stations(row):
     def picture(row):
         options = Options.from_keywords({"domain_map": ["+-----+", row, "+-----+"], "pickup_only": True})
-        return render(options, observe(options, [{}], [{"location_col": 2}]), "rgb_array")
+        return render([options], observe(options, [{}], [{"location_col": 2}]), "rgb_array")
 
     assert (picture(row) != picture("| : : |")).any()
 
 
 def test_history_is_drawn_as_a_trail():
-    before, after = (Scene.read(FLEET, fleet({"location_row": 1, "location_col": col})) for col in (2, 3))
+    before, after = (Scene.read([FLEET], fleet({"location_row": 1, "location_col": col})) for col in (2, 3))
     assert draw_picture(after, [before, after]) != draw_picture(after)
     assert draw_picture(after, [after, after]) == draw_picture(after)
 
@@ -100,10 +100,10 @@ def test_history_is_drawn_as_a_trail():
 def test_passengers_are_read_from_a_taxi_that_is_still_observed():
     obs = fleet()
     obs[0] = -1
-    text = render(FLEET, obs, "ansi")
+    text = render([FLEET], obs, "ansi")
     assert "|  :P0|F :D1|" in text
     assert "T0 dead" in text
-    assert render(FLEET, obs, "rgb_array").shape == render(FLEET, fleet(), "rgb_array").shape
+    assert render([FLEET], obs, "rgb_array").shape == render([FLEET], fleet(), "rgb_array").shape
 
 
 def test_a_crowded_world_keeps_its_columns_and_its_size():
@@ -111,10 +111,10 @@ def test_a_crowded_world_keeps_its_columns_and_its_size():
     taxis = [{"location_col": n} for n in range(8)]
     waiting = observe(options, taxis, [{"location_row": 1 + n // 18, "location_col": n % 18} for n in range(20)])
     aboard = observe(options, taxis, [{"in_taxi_7": 1}] * 20)
-    rows = render(options, waiting, "ansi").splitlines()[:12]
+    rows = render([options], waiting, "ansi").splitlines()[:12]
     assert len(set(map(len, rows))) == 1
     assert "P19" in rows[3]
-    assert render(options, waiting, "rgb_array").shape == render(options, aboard, "rgb_array").shape
+    assert render([options], waiting, "rgb_array").shape == render([options], aboard, "rgb_array").shape
 
 
 def test_importing_it_loads_no_heavy_library():
