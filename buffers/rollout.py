@@ -27,6 +27,7 @@ class Rollout:
         domain: Domain,
         masked: bool,
         device: torch.device,
+        agent_samples: bool = False,
     ) -> None:
         horizon, (envs, players, entries) = config.horizon, like.obs.shape
         agents, actions = 1 if domain.traits.takes_turns else players, domain.codec.action_space
@@ -35,13 +36,10 @@ class Rollout:
             return torch.zeros(steps, envs, agents, *shape, dtype=dtype, device=device)
 
         self.horizon, self._preprocess, self._codec = horizon, preprocess, domain.codec
-        self._takes_turns, self._players, self._worlds = (
-            domain.traits.takes_turns,
-            players,
-            torch.arange(envs, device=device),
-        )
+        self._takes_turns, self._players, self._agent_samples = domain.traits.takes_turns, players, agent_samples
+        self._worlds = torch.arange(envs, device=device)
         self._seats: Tensor | None = None
-        # An outside agent that has gone leaves NaN behind, which a weight of zero would not keep out of the loss.
+        # An external agent that has gone leaves NaN behind, which a weight of zero would not keep out of the loss.
         self._may_hold_nan = agents > 1 and math.isnan(domain.codec.absent)
         self.obs = rows(horizon + 1, entries, dtype=like.obs.dtype)
         self.features = rows(horizon + 1, *preprocess.shape, dtype=preprocess.dtype)
@@ -49,8 +47,7 @@ class Rollout:
         self.masks = rows(horizon + 1, actions.size, dtype=torch.bool) if masked else None
         self.alive = rows(horizon + 1, dtype=torch.bool)
         self.actions = rows(horizon, actions.size) if actions.continuous else rows(horizon, dtype=torch.int64)
-        self.log_probs = rows(horizon)
-        self.rewards = rows(horizon)
+        self.log_probs, self.rewards = rows(horizon), rows(horizon)
         self.shaped_rewards = None if like.shaped_reward is None else rows(horizon)
         self.terminated = rows(horizon, dtype=torch.bool)
         self.truncated = rows(horizon, dtype=torch.bool)
@@ -61,6 +58,10 @@ class Rollout:
         self.memories = (
             Memories(horizon, envs, players, config.memory, config.sequence_length, device) if config.memory else None
         )
+
+    def by_sample(self, rows: Tensor) -> Tensor:
+        """A view, [steps, samples, agents of a sample, ...]. With `agent_samples`, an agent is like a world of one."""
+        return rows.flatten(1, 2).unsqueeze(2) if self._agent_samples else rows
 
     def record_state(self, time: int, latest: Step) -> tuple[Tensor, Tensor | None]:
         """Returns the features and the action masks."""

@@ -45,7 +45,7 @@ class AdvantageEstimator(nn.Module):
     def forward(self, is_choice: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The rollout's advantages and values, each [steps, envs, agents].
 
-        With `is_choice`, [steps + 1, envs], they hold only for the flagged states, and the critic is spared the rest.
+        With `is_choice`, [steps + 1, envs, 1 or agents], they hold only where it is set, and the critic skips the rest.
         """
         rollout, config = self._rollout, self._config
         rewards, truncated, continues = self._episodes()
@@ -61,12 +61,10 @@ class AdvantageEstimator(nn.Module):
             rewards = rewards / self._return_deviation(rewards, continues)
         values, next_values = self._values(truncated, continues, is_choice)
         # A lambda of 1 looks straight past a state, whatever value it is given.
-        gae_lambda = (
-            config.gae_lambda if is_choice is None else torch.where(is_choice[1:, :, None], config.gae_lambda, 1)
-        )
+        gae_lambda = config.gae_lambda if is_choice is None else torch.where(is_choice[1:], config.gae_lambda, 1)
         return generalized_advantages(rewards, values, next_values, continues, config.gamma, gae_lambda), values
 
-    def _episodes(self) -> tuple[Tensor, Tensor, Tensor]:
+    def _episodes(self) -> tuple[Tensor, ...]:
         """Rewards, where a time limit cut the episode, and where it goes on. A team has all three in common."""
         rollout = self._rollout
         rewards, truncated, going_on = rollout.rewards, rollout.truncated, ~rollout.ended[..., None]
@@ -75,10 +73,8 @@ class AdvantageEstimator(nn.Module):
         if not self._agent.domain.traits.shares_reward:
             going_on = going_on & rollout.alive[1:] & ~(rollout.terminated | truncated)
             return rewards.where(rollout.alive[:-1], 0), truncated, going_on
-        rewards, truncated, going_on = torch.broadcast_tensors(
-            rewards.mean(-1, keepdim=True), truncated.any(-1, keepdim=True), going_on, rewards
-        )[:3]
-        return rewards, truncated, going_on
+        team = rewards.mean(-1, keepdim=True), truncated.any(-1, keepdim=True), going_on
+        return tuple(own.expand_as(rewards) for own in team)
 
     def _values(self, truncated: Tensor, continues: Tensor, is_choice: Tensor | None) -> tuple[Tensor, Tensor]:
         """Before each step, and after it."""
@@ -89,13 +85,15 @@ class AdvantageEstimator(nn.Module):
             return model.value(self._agent.preprocess(obs), state, history)
 
         finals = [rollout.final_obs, rollout.final_state]
+        states = [rollout.by_sample(rows) for rows in (rollout.features, rollout.state)]
         if memories:
             values = self._replay_critic(memories)
             finals += [memories.critic[1:], memories.final_acts]
         elif is_choice is not None:
-            values = self._values_of_choices(is_choice)
+            values = self._values_of_choices(states, is_choice.flatten(1))
         else:
-            values = self._of_each_state(model.value, [rollout.features, rollout.state])
+            values = self._of_each_state(model.value, states)
+        values = values.reshape(*rollout.alive.shape[:2], -1)
         return self._now_and_next(values, final_value, finals, truncated, continues)
 
     def _replay_critic(self, memories: Memories) -> Tensor:
@@ -112,13 +110,12 @@ class AdvantageEstimator(nn.Module):
             parts.append(values)
         return torch.cat(parts).unflatten(0, (steps, envs))
 
-    def _values_of_choices(self, is_choice: Tensor) -> Tensor:
+    def _values_of_choices(self, states: list[Tensor], is_choice: Tensor) -> Tensor:
         """Zero for any other state."""
-        rollout = self._rollout
-        values = torch.zeros_like(rollout.alive, dtype=torch.float32)
+        values = is_choice.new_zeros(states[0].shape[:3], dtype=torch.float32)
         for picks in is_choice.T.nonzero().split(2 * self._config.batch_size):
             at = picks[:, 1], picks[:, 0]
-            values[at] = self._agent.model.value(rollout.features[at], rollout.state[at])
+            values[at] = self._agent.model.value(*(rows[at] for rows in states))
         return values
 
     def _of_each_state(self, measure: Callable[..., Tensor], states: list[Tensor]) -> Tensor:

@@ -19,7 +19,7 @@ from taxi_il.training.cuda_graphs import graphed
 
 
 def torch_compiled(method: Any, enabled: bool) -> Callable[..., Any]:
-    """For the method's own object to keep."""
+    """Compiles a method without making a reference cycle."""
     return WeaklyBound(torch.compile(method.__func__, dynamic=False), method.__self__) if enabled else weakly(method)
 
 
@@ -27,12 +27,18 @@ class RolloutLearner(ABC):
     optimizers: list[Optimizer]
 
     def __init__(
-        self, agent: Agent, env: BatchEnv, config: TrainingConfig, cluster: Cluster, plans_on_host: bool = False
+        self,
+        agent: Agent,
+        env: BatchEnv,
+        config: TrainingConfig,
+        cluster: Cluster,
+        plans_on_host: bool = False,
+        agent_samples: bool = False,
     ) -> None:
         self.agent, self.model, self.env, self.cluster = agent, agent.model, env, cluster
         self._anneals = config.anneal_learning_rate
         masked = agent.masks(env.latest.obs) is not None
-        self.rollout = Rollout(config, env.latest, agent.preprocess, agent.domain, masked, agent.device)
+        self.rollout = Rollout(config, env.latest, agent.preprocess, agent.domain, masked, agent.device, agent_samples)
         uses_graphs = config.cuda_graphs and agent.device.type == "cuda"
         self.collect = graphed(weakly(self._collect), uses_graphs and env.latest.obs.is_cuda and not plans_on_host)
         # Gradients are averaged across processes inside the update, which is kept out of graphs.

@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from agents.agent import Agent
 from agents.algorithms.advantages import AdvantageEstimator
 from agents.algorithms.choices import Choices
 from agents.algorithms.learner import RolloutLearner, torch_compiled
 from agents.algorithms.optimizer import descend, optimizer_for
+from agents.algorithms.sample_unit import samples_in_a_step
 from agents.algorithms.weak_binding import weakly
 from agents.config import FinetuneConfig, PpoConfig
 from buffers.memories import History
@@ -23,14 +25,14 @@ _METRICS = ("value_loss", "policy_loss", "entropy", "approx_kl", "clip_fraction"
 
 
 class PpoLearner(RolloutLearner):
-    """A sample is one step of one world, with all its agents. Those that are not alive weigh nothing.
+    """A sample is one step of one world, or with `agent_samples` of one agent. Agents that are not alive weigh nothing.
 
     A network with memory differs in one thing: its minibatches are sequences of steps, which it replays in order from
     the memory that it had when they began.
     """
 
     def __init__(self, agent: Agent, env: BatchEnv, config: PpoConfig, cluster: Cluster) -> None:
-        super().__init__(agent, env, config, cluster)
+        super().__init__(agent, env, config, cluster, agent_samples=samples_in_a_step(config, agent.domain) > 1)
         self._config, self._batch_size = config, cluster.share(config.batch_size, "batch_size")
         self.model.temperature *= config.logit_temperature
         self._kl_anchor = config.kl_anchor if isinstance(config, FinetuneConfig) else 0.0
@@ -53,21 +55,21 @@ class PpoLearner(RolloutLearner):
         distribution, actions, rollout.log_probs[time], memory = self._sample(features, masks, rollout.history_at(time))
         rollout.record_memory(time, memory)
         if self._choices:
-            self._choices.record(time, distribution, rollout.alive[time])
+            self._choices.record(time, distribution)
         return actions
 
     def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
         config, alive = self._config, self.rollout.alive[:-1]
         self.collect()
-        is_choice = self._choices.flags if self._choices else None
+        is_choice = self._choices.flags.unflatten(1, (self.env.num_envs, -1)) if self._choices else None
         advantages, values = self.estimate(is_choice)
-        learned = alive if is_choice is None else alive & is_choice[:-1, :, None]
+        learned = alive if is_choice is None else alive & is_choice[:-1]
         self.values.copy_(values)
         self.returns.copy_(values + advantages)
         mean, variance = self._mean_and_variance(advantages, learned)
-        self.advantages.copy_(
-            (advantages - mean) / (variance.sqrt() + 1e-8) if config.normalize_advantages else advantages
-        )
+        if config.normalize_advantages:
+            advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
+        self.advantages.copy_(advantages)
 
         # However short the run, at least half of it trains the policy.
         warms_up = iteration < min(config.critic_warmup, num_iterations // 2)
@@ -95,7 +97,7 @@ class PpoLearner(RolloutLearner):
         config, rollout = self._config, self.rollout
 
         def picked(rows: Tensor) -> Tensor:
-            return rows.flatten(0, 1).index_select(0, picks.flatten())
+            return rollout.by_sample(rows).flatten(0, 1).index_select(0, picks.flatten())
 
         features, alive = picked(rollout.features), picked(rollout.alive)
         weights = alive / alive.sum().clamp(min=1)
@@ -109,9 +111,7 @@ class PpoLearner(RolloutLearner):
             value_errors = torch.maximum(value_errors, (clipped_values - returns).square())
         value_loss = 0.5 * (value_errors * weights).sum()
         if not trains_policy:
-            return config.vf_coef * value_loss, torch.nn.functional.pad(
-                value_loss.detach()[None], (0, len(_METRICS) - 1)
-            )
+            return config.vf_coef * value_loss, pad(value_loss.detach()[None], (0, len(_METRICS) - 1))
 
         masks = None if rollout.masks is None else picked(rollout.masks)
         distribution = self.model.distribution(features, masks, actor_history)
@@ -156,17 +156,18 @@ class PpoLearner(RolloutLearner):
             sequences = self.rollout.memories.sequences
             shuffled = sequences[:, torch.randperm(sequences.shape[1], device=sequences.device)]
             return shuffled.tensor_split(min(-(-shuffled.numel() // self._batch_size), shuffled.shape[1]), dim=1)
-        horizon, envs = self.rollout.ended.shape
+        # Samples are numbered with each world's steps together, or each agent's, so that a run is consecutive steps.
+        horizon, width = self.rollout.by_sample(self.rollout.rewards).shape[:2]
         if self._choices:
             # Each is full, since a CUDA graph takes one size, and all processes take as many steps.
-            count = max(1, round(self._choices.share() * horizon * envs / self._batch_size))
-            chosen = self._choices.world_by_world()
+            count = max(1, round(self._choices.share() * horizon * width / self._batch_size))
+            chosen = self._choices.flags[:-1].T.flatten().nonzero()[:, 0]
             chosen = chosen[self._shuffled(len(chosen))]
-            size = min(self._batch_size, horizon * envs)
-            world_by_world = chosen[torch.arange(count * size, device=chosen.device) % len(chosen)]
+            size = min(self._batch_size, horizon * width)
+            numbers = chosen[torch.arange(count * size, device=chosen.device) % len(chosen)]
         else:
-            count, world_by_world = -(-horizon * envs // self._batch_size), self._shuffled(horizon * envs)
-        return (world_by_world % horizon * envs + world_by_world // horizon).tensor_split(count)
+            count, numbers = -(-horizon * width // self._batch_size), self._shuffled(horizon * width)
+        return (numbers % horizon * width + numbers // horizon).tensor_split(count)
 
     def _shuffled(self, count: int) -> Tensor:
         """The numbers below `count`, in runs of consecutive ones."""

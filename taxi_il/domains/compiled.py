@@ -1,6 +1,7 @@
 """The base of a domain that is a few compiled functions. docs/domains.md is its recipe."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -9,32 +10,27 @@ import torch
 from gymnasium import spaces
 from PIL import Image
 from pydantic import Field
-from torch import Tensor
 
 from taxi_il.core.batch import Step
-from taxi_il.core.domain import ENV_TASK_NAME, TASK_FORMAT_VERSION, Features, FeatureSet
+from taxi_il.core.domain import ENV_TASK_NAME, TASK_FORMAT_VERSION, Features, FeatureSet, Traits
 from taxi_il.core.parts import Recording
 from taxi_il.core.preprocessors import OneHot, PassThrough, Preprocessor
 from taxi_il.core.scoring import Scoring
 from taxi_il.core.transfer import Transfer
-from taxi_il.domains.compiled_steps import for_each_player, whole_team_dynamics
+from taxi_il.domains.compiled_steps import Reader, whole_team_dynamics
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.envs.compiled_envs import GymEnv, SimultaneousEnv, TurnTakingEnv
 from taxi_il.envs.external.spaces import MASK_KEY, SpaceCodec
 from taxi_il.envs.row_codec import OBSERVATION_KEY, RowCodec
 from taxi_il.sim.fingerprint import mentions
 from taxi_il.sim.kernels import kernel_device
-from taxi_il.sim.records import Record, Records, world_record
+from taxi_il.sim.records import Record, Records, record_of, world_record
 from taxi_il.sim.simulator import BatchSimulator, Simulated
 from taxi_il.utils.drawing import picture_of_text
 from taxi_il.utils.errors import InputError, check_format_version, validating
 from taxi_il.utils.validation import Checked
 
 MAX_STEP_LIMIT = 1_000_000
-_DECLARED_TRAITS = (
-    *("shares_reward", "takes_turns", "shapes_rewards", "state_size"),
-    *("has_chance", "has_one_start", "action_noise", "test_episodes"),
-)
 
 
 def _flat(domain: "CompiledDomain", device: torch.device) -> Preprocessor:
@@ -68,6 +64,8 @@ class CompiledDomain(SimulatedDomain):
     """`observe(rules, world, rows)` writes every entry of each player's row: the observation, then any mask."""
     reveal: ClassVar[Any] = None
     """`reveal(rules, world, rows)` writes `state_size` numbers for each player, which only critics and teachers see."""
+    observes_per_player = False
+    """If so, both take `(rules, world, player, row)` instead, and all of a world's players are written in parallel."""
 
     world: np.dtype
     """From `record`."""
@@ -98,7 +96,8 @@ class CompiledDomain(SimulatedDomain):
             self.observation_space, self.num_actions, self.num_players, self.masks_actions, self.shares_reward
         )
         self._rules: dict[torch.device, Records] = {}
-        super().__init__(**{name: getattr(self, name) for name in _DECLARED_TRAITS if hasattr(self, name)})
+        declared = {own.name: getattr(self, own.name) for own in fields(Traits) if hasattr(self, own.name)}
+        super().__init__(**{"prefers_agent_samples": self.observes_per_player} | declared)
 
     def setup(self) -> None:
         """Set the attributes that depend on `self.settings`."""
@@ -135,18 +134,23 @@ class CompiledDomain(SimulatedDomain):
         return observe
 
     def reader(
-        self, function: Callable[..., None], shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
+        self,
+        function: Callable[..., None],
+        shape: tuple[int, ...],
+        dtype: torch.dtype,
+        device: torch.device,
+        **how: Any,
     ) -> Preprocessor:
-        """Runs the compiled `function(rules, row, out)` on every player's row. `out` starts as zeros of `shape`."""
-        return _Reader(self.rules(kernel_device(device)), function, shape, dtype)
+        """Runs the compiled `function(rules, row, out)` on every player's row. `Reader` has the options."""
+        return Reader(self.rules(kernel_device(device)), function, shape, dtype, **how)
 
     def rules(self, device: torch.device) -> Records:
         if device not in self._rules:
             outcomes, sizes = self.scoring.outcomes, {"num_players": self.num_players, "num_actions": self.num_actions}
-            fields = self.setting_fields() | dict(self.tables()) | sizes
-            fields["outcome_at_limit"] = outcomes.index("out_of_time") + 1 if "out_of_time" in outcomes else 0
-            arrays = {name: np.asarray(value) for name, value in fields.items()}
-            dtype = np.dtype([(name, array.dtype, array.shape) for name, array in arrays.items()], align=True)
+            values = self.setting_fields() | dict(self.tables()) | sizes
+            values["outcome_at_limit"] = outcomes.index("out_of_time") + 1 if "out_of_time" in outcomes else 0
+            arrays = {name: np.asarray(value) for name, value in values.items()}
+            dtype = record_of((name, (array.dtype, array.shape)) for name, array in arrays.items())
             self._rules[device] = Records((1,), dtype, device)
             self._rules[device].store(np.array([tuple(arrays.values())], dtype))
         return self._rules[device]
@@ -155,7 +159,8 @@ class CompiledDomain(SimulatedDomain):
         self, num_envs: int, device: torch.device, seed: int = 0, first_world: int = 0, restarts: bool = True
     ) -> BatchSimulator:
         own = type(self)  # through an instance, they would come bound as methods
-        dynamics = whole_team_dynamics(own.start, own.advance, own.observe, own.reveal, self.masks_actions)
+        functions = own.start, own.advance, own.observe, own.reveal
+        dynamics = whole_team_dynamics(*functions, self.masks_actions, self.observes_per_player)
         sizes = self.step_limit, self.state_size, self.shapes_rewards
         task = Simulated(dynamics, self.rules(device), world_record(self.world), self.codec, *sizes)
         return BatchSimulator(task, num_envs, seed, first_world, restarts)
@@ -219,21 +224,6 @@ class CompiledTransfer(Transfer):
         # An external environment with these spaces is then read alike, so a policy can play that too.
         is_plain = task.features.get(features) == Features(_flat) and not (task.masks_actions or task.state_size)
         return spaces_alone.layout() | ({} if is_plain else {"kind of environment": task.kind})
-
-
-class _Reader:
-    layout = None
-
-    def __init__(
-        self, rules: Records, function: Callable[..., None], shape: tuple[int, ...], dtype: torch.dtype
-    ) -> None:
-        self.shape, self.dtype, self._rules, self._kernel = shape, dtype, rules, for_each_player(function)
-
-    def __call__(self, obs: Tensor) -> Tensor:
-        device = self._rules.bytes.device
-        out = torch.zeros(*obs.shape[:2], *self.shape, dtype=self.dtype, device=device)
-        self._kernel(device, len(obs), self._rules, obs.to(device).contiguous(), out)
-        return out.to(obs.device)
 
 
 class _Worlds(Recording):

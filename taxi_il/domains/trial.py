@@ -3,7 +3,10 @@
 import random
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from difflib import get_close_matches
+from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numba
@@ -11,16 +14,23 @@ import numpy as np
 
 from taxi_il.domains.compiled import CompiledDomain
 from taxi_il.sim.blame import functions_reached, is_ours, values_used
-from taxi_il.sim.checked_values import checked
+from taxi_il.sim.checked_values import Allowance, TooLong, checked
 from taxi_il.sim.fingerprint import mentions
 from taxi_il.sim.interpreted import interpreted
 from taxi_il.sim.records import world_record
+from taxi_il.sim.simulator import BatchSimulator
 from taxi_il.sim.stepping import Result
 from taxi_il.sim.streams import seed_streams
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
 _STEPS = 200
+_PLAYER_STEPS = 3200
+"""A world with many players gets fewer steps."""
+_SAMPLED_PLAYERS = 32
+"""Of a larger world, those for whom a function of one player is tried. They include the first and the last."""
+_ACCESSES_IN_A_CALL = 200_000
+"""About a second of plain Python. A longer call is checked only so far."""
 _GENERATORS = np.random.RandomState, np.random.Generator, random.Random
 
 
@@ -28,7 +38,7 @@ def try_out(domain: CompiledDomain) -> None:
     """Play at random, then compile, and raise `InputError` at the first mistake."""
     try:
         _check_spelling(type(domain))
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), suppress(TooLong):
             _Trial(domain).play()
         domain.simulator(1, CPU).reset()
     except InputError as error:
@@ -52,6 +62,7 @@ def _plain(function: Callable[..., Any], role: str, parameters: str) -> Callable
     files = {file for file in files if not is_ours(file)} or files
 
     def call(*arguments: Any) -> Any:
+        Allowance.left = _ACCESSES_IN_A_CALL
         try:
             return copy(*map(checked, arguments))
         except Exception as error:
@@ -84,12 +95,17 @@ class _Trial:
         own, self.domain, self.codec = type(domain), domain, domain.codec
         self.start = _plain(own.start, "start", "rules, world")
         self.advance = _plain(own.advance, "advance", "rules, world, actions, out")
-        self.observe = _plain(own.observe, "observe", "rules, world, rows")
-        self.reveal = own.reveal and _plain(own.reveal, "reveal", "rules, world, rows")
+        writes = "rules, world, player, row" if domain.observes_per_player else "rules, world, rows"
+        self.observe = _plain(own.observe, "observe", writes)
+        self.reveal = own.reveal and _plain(own.reveal, "reveal", writes)
         if unwrapped := [name for name, expert in domain.experts.items() if hasattr(expert, "py_func")]:
             raise InputError(f"the expert {unwrapped[0]} should be wrapped in experts.compiled_expert")
         self.experts: dict[str, Any] = {name: own for name, own in domain.experts.items() if hasattr(own, "choose")}
-        self.choose = {name: _plain(own.choose, name, "rules, row, best") for name, own in self.experts.items()}
+        self.choose = {
+            name: _plain(own.choose, name, "rules, row, best" + ", scratch" * (own.scratch is not None))
+            for name, own in self.experts.items()
+        }
+        self.sampled = np.linspace(0, domain.num_players - 1, min(domain.num_players, _SAMPLED_PLAYERS)).astype(int)
         self.rules, self.worlds = domain.rules(CPU).numpy()[0], np.zeros(2, world_record(domain.world))
         self.fields = domain.world.names or ()
         # What `arrange` writes is meant to outlast `start`.
@@ -98,17 +114,22 @@ class _Trial:
 
     def play(self) -> None:
         rng, ended = np.random.default_rng(0), True
-        for step in range(_STEPS):
+        steps = min(_STEPS, -(-_PLAYER_STEPS // self.domain.num_players))
+        for step in range(steps):
             if ended:
                 self._begin(seed=step)
             rows, state = self._in_both(self._observed)
             legal = self._legal(rows)
-            self._check_experts(rows, state, legal)
+            for name, expert in list(self.experts.items()):
+                try:
+                    self._check_expert(name, state if expert.sees_state else rows, legal)
+                except TooLong:
+                    del self.experts[name]
             ended, _ = self._in_both(self._step, (legal * (1 + rng.random(legal.shape))).argmax(-1))
             self.never_set = {name for name in self.never_set if self._differences(name).all()}
             if ended:
                 self._in_both(self._observed)
-        if self.never_set:
+        if self.never_set and steps == _STEPS:  # in fewer, play may not have come to a field
             raise self._unset(sorted(self.never_set))
 
     def _begin(self, seed: int) -> None:
@@ -148,25 +169,47 @@ class _Trial:
 
     def _observed(self, world: np.void) -> tuple[np.ndarray, np.ndarray]:
         codec, players = self.codec, self.domain.num_players
-        rows = self._written(
-            "observe", self.observe, world, np.zeros((players, codec.observation_size), codec.space.dtype)
-        )
-        seen, state = rows[:, : codec.entries], np.zeros((players, self.domain.state_size), np.float32)
+        rows = np.zeros((players, codec.observation_size), codec.space.dtype)
+        state = np.zeros((players, self.domain.state_size), np.float32)
+        self._write("observe", self.observe, world, rows)
+        if self.reveal:
+            self._write("reveal", self.reveal, world, state)
+        if self.domain.observes_per_player and len(self.sampled) < players:
+            # Once the sample has passed, compiled code writes the rest.
+            self.batch.worlds.numpy()[0] = world
+            self.batch.show_agents()
+            latest = self.batch.latest
+            rows, state = (
+                latest.obs[0].numpy().copy(),
+                state if latest.state is None else latest.state[0].numpy().copy(),
+            )
+        seen = rows[:, : codec.entries]
         for player, entry in np.argwhere(~((seen >= codec.low) & (seen <= codec.high)))[:1]:
             raise InputError(
                 f"observe wrote {seen[player, entry]} in entry {entry}, which is outside observation_space"
             )
-        return rows, self._written("reveal", self.reveal, world, state) if self.reveal else state
+        return rows, state
 
-    def _written(self, name: str, write: Callable[..., None], world: np.void, rows: np.ndarray) -> np.ndarray:
+    @cached_property
+    def batch(self) -> BatchSimulator:
+        return self.domain.simulator(1, CPU)
+
+    def _write(self, name: str, write: Callable[..., None], world: np.void, rows: np.ndarray) -> None:
         again = np.ones_like(rows)
-        for own in (rows, again):
-            write(self.rules, world, own)
+        if self.domain.observes_per_player:
+            # Players are observed at the same time, so a write to the world, even by a random draw, would be a race.
+            read_only = np.frombuffer(world.tobytes(), world.dtype)[0]
+            again = rows.copy()
+            again[self.sampled] = 1
+            for player, own in product(self.sampled, (rows, again)):
+                write(self.rules, read_only, player, own[player])
+        else:
+            for own in (rows, again):
+                write(self.rules, world, own)
         for player, entry in np.argwhere(np.isnan(rows))[:1]:
             raise InputError(f"{name} wrote nan in entry {entry} of player {player}'s row")
         for player, entry in np.argwhere(rows != again)[:1]:
             raise InputError(f"{name} left entry {entry} of player {player}'s row unwritten; a row has {rows.shape[1]}")
-        return rows
 
     def _legal(self, rows: np.ndarray) -> np.ndarray:
         domain = self.domain
@@ -182,26 +225,26 @@ class _Trial:
             )
         return legal
 
-    def _check_experts(self, rows: np.ndarray, state: np.ndarray, legal: np.ndarray) -> None:
-        for name, choose in self.choose.items():
-            for player, row in enumerate(state if self.experts[name].sees_state else rows):
-                best = np.zeros_like(legal[player])
-                choose(self.rules, row, best)
-                if legal[player].any() and (not best.any() or (best & ~legal[player]).any()):
-                    what = "an illegal action" if best.any() else "no action"
-                    raise InputError(f"the expert {name} flags {what} for the row {row.tolist()!r:.80}")
+    def _check_expert(self, name: str, rows: np.ndarray, legal: np.ndarray) -> None:
+        expert, best = self.experts[name], np.zeros_like(legal)
+        scratch = expert.scratch_for(self.domain)
+        for own in [slice(None)] if expert.whole_world else self.sampled:
+            self.choose[name](self.rules, rows[own], best[own], *([] if scratch is None else np.zeros(1, scratch)))
+        for player in range(len(rows)) if expert.whole_world else self.sampled:
+            if legal[player].any() and (not best[player].any() or (best[player] & ~legal[player]).any()):
+                what = "an illegal action" if best[player].any() else "no action"
+                raise InputError(f"the expert {name} flags {what} for the row {rows[player].tolist()!r:.80}")
 
     def _step(self, world: np.void, actions: np.ndarray) -> tuple[bool, np.ndarray]:
         """Whether the episode has ended, and the rewards."""
         domain, out = self.domain, np.zeros((4, len(actions)), np.float32)
         world["steps"] += 1
         code = self.advance(self.rules, world, actions.copy(), Result(*map(checked, out)))
-        if not isinstance(code, int | float | np.bool_ | np.integer) or not 0 <= code <= max(
-            len(domain.scoring.outcomes), 1
-        ):
+        last_code = max(len(domain.scoring.outcomes), 1)
+        if not isinstance(code, int | float | np.bool_ | np.integer) or not 0 <= code <= last_code:
             raise InputError(f"advance returned {code}, not False, True or the code of one of its scoring's outcomes")
         if not np.isfinite(out).all():
             raise InputError(f"advance paid {out[~np.isfinite(out)][0]}")
         if domain.shares_reward and len(set(out[0])) > 1:
-            raise InputError(f"with shares_reward all players are paid alike, but advance paid {out[0].tolist()}")
+            raise InputError(f"with shares_reward all players are paid alike, but advance paid {out[0].tolist()!r:.80}")
         return bool(code) or world["steps"] >= self.rules["step_limit"], out

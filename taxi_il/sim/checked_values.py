@@ -10,6 +10,22 @@ from typing import Any
 import numpy as np
 
 
+class TooLong(BaseException):
+    """Plain Python would take too long over this call. It is no error, and so no `Exception`."""
+
+
+class Allowance:
+    """How many more times the call at hand may read or write a field or an entry."""
+
+    left = 0
+
+    @classmethod
+    def spend(cls) -> None:
+        cls.left -= 1
+        if cls.left < 0:
+            raise TooLong
+
+
 class _Integer(int):
     pass
 
@@ -95,9 +111,11 @@ def _fitting(value: Any, dtype: np.dtype) -> Any:
 
 class _Array(np.ndarray):
     def __getitem__(self, index: Any) -> Any:
+        Allowance.spend()
         return checked(super().__getitem__(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        Allowance.spend()
         super().__setitem__(index, _fitting(value, self.dtype))
 
     def __iter__(self) -> Iterator[Any]:
@@ -119,6 +137,7 @@ class _Record:
     __getattr__, __setattr__ = __getitem__, __setitem__
 
     def _known(self, name: str) -> str:
+        Allowance.spend()
         if name not in self._fields.dtype.fields:
             raise AttributeError(f"the record has no field {name!r}")
         return name

@@ -17,13 +17,9 @@ def check_against_cpu(on_gpu: BatchEnv, on_cpu: BatchEnv, codec: Codec, steps: i
         actions = policy.act(on_cpu.latest.obs)
         expected = on_cpu.step(actions)
         for name, tensor in on_gpu.step(actions)._asdict().items():
-            if not _agree(tensor.cpu(), getattr(expected, name)):
+            # A GPU rounds sines and fused products differently.
+            if not torch.allclose(tensor.cpu().double(), getattr(expected, name).double(), rtol=0, atol=1e-4):
                 raise InputError(
                     f"the CUDA simulator's {name} differs from the CPU's at step {step}; "
                     "use --device cpu, and please report this with your GPU, driver and numba-cuda versions"
                 )
-
-
-def _agree(one: torch.Tensor, other: torch.Tensor) -> bool:
-    # A GPU rounds sines and fused products differently.
-    return torch.allclose(one, other, rtol=0, atol=1e-4) if one.is_floating_point() else torch.equal(one, other)

@@ -1,7 +1,7 @@
-"""Runs a per-world function over a batch, in a CPU loop or a CUDA kernel.
+"""Runs a function on each world of a batch, or on each agent of each world, in CPU threads or a CUDA kernel.
 
-A per-world function takes the world's index, then arrays or named tuples of arrays. It allocates nothing, so the
-same source compiles for both.
+The function takes the world's index, then the agent's if it has one, then arrays or named tuples of arrays. It
+allocates nothing, so the same source compiles for both.
 """
 
 import hashlib
@@ -26,12 +26,14 @@ from taxi_il.sim.records import Records
 from taxi_il.sim.threads import WORLDS_PER_THREAD, run_in_threads
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Grid = int | tuple[int, int]
+"""What a kernel runs over: so many worlds, or so many worlds and agents in each."""
 
 _THREADS_PER_BLOCK = 128
 _MAX_CONSTANT_BYTES = 48 * 1024
 """CUDA's constant memory holds 64 KiB."""
 
-# The two loops below read these names from the globals that `Kernel` gives its own copy of each.
+# The loops below read these names from the globals that `Kernel` gives its own copy of each.
 body: Any = None
 constants: Any = None
 cuda: Any = None
@@ -49,23 +51,36 @@ def _cuda_loop(count: int, arguments: tuple[Any, ...]) -> None:
         body(index, *constants, *arguments)
 
 
-def compiled(function: Function) -> Function:
-    """Mark a per-world function, or a helper of one.
+def _cpu_agent_loop(first: int, stop: int, arguments: tuple[Any, ...]) -> None:
+    """Agents are counted through the batch, so a thread's share may begin and end inside a world."""
+    agents, others = arguments
+    for index in range(first // agents, -(-stop // agents)):
+        for agent in range(max(first - index * agents, 0), min(stop - index * agents, agents)):
+            body(np.uint64(index), agent, *constants, *others)
 
-    Reference counting is off (`_nrt`, a private flag): it would cost an atomic count per array per call, several
-    times the work of a step.
+
+def _cuda_agent_loop(count: int, arguments: tuple[Any, ...]) -> None:
+    seat, (agents, others) = cuda.grid(1), arguments
+    if seat < count:
+        body(seat // agents, seat % agents, *constants, *others)
+
+
+# Only loops are called from Python, and wrappers for the rest would slow compiling.
+_jit = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def compiled(function: Function) -> Function:
+    """Mark a kernel's function, or a helper of one.
+
+    Reference counting is off: it would cost an atomic count per array per call, several times the work of a step.
+    `_nrt` has no public name, so setup.cfg caps Numba's version.
     """
-    return _jit(function, _nrt=False, forceinline=True, error_model="numpy")
+    return cast(Function, _jit(function, _nrt=False, forceinline=True, error_model="numpy"))
 
 
 def compiled_for_cpu(function: Function) -> Function:
     """Mark a function that allocates, and so cannot run in a CUDA kernel."""
-    return _jit(function, _nrt=True)
-
-
-def _jit(function: Function, **options: Any) -> Function:
-    # Only loops are called from Python, and wrappers for the rest would slow compiling.
-    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function))
+    return cast(Function, _jit(function, _nrt=True))
 
 
 class Constant(NamedTuple):
@@ -75,18 +90,25 @@ class Constant(NamedTuple):
 
 
 class Kernel:
-    def __init__(self, per_world: Callable[..., None]) -> None:
-        self._per_world, self.name = per_world, per_world.__name__
+    """Calls run at the same time, so each may write only what is its own world's, or its own agent's."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function, self.name = function, function.__name__
         self._loops: dict[Any, Any] = {}
 
     def bind(
-        self, device: torch.device, count: int, *arguments: Any, worlds_per_thread: int = WORLDS_PER_THREAD
+        self, device: torch.device, grid: Grid, *arguments: Any, worlds_per_thread: int = WORLDS_PER_THREAD
     ) -> Callable[[], None]:
-        """Return a call that runs worlds 0 to `count`. Tensors are shared, so it sees their later contents."""
+        """Return a call that runs over `grid`. Tensors are shared, so it sees their later contents.
+
+        Over agents, `worlds_per_thread` counts each agent as a world.
+        """
         frozen, arguments = split_constant(arguments)
-        key = (device.type, *(array.tobytes() for array in frozen), _convert(arguments, _type_of, scalars=type))
+        count, arguments = flatten_grid(grid, arguments)
+        per_agent, kinds = isinstance(grid, tuple), _convert(arguments, _type_of, scalars=type)
+        key = (device.type, per_agent, *(array.tobytes() for array in frozen), kinds)
         if key not in self._loops:
-            self._loops[key] = self._compile(device, frozen, arguments, key)
+            self._loops[key] = self._compile(device, frozen, per_agent, arguments, key)
         if device.type == "cuda":
             with torch.cuda.device(device):  # Numba takes an array to lie on the current GPU
                 return partial(_launch, self._loops[key], device, count, _convert(arguments, _device_array))
@@ -95,23 +117,24 @@ class Kernel:
             return partial(self._loops[key], 0, count, arrays)
         return partial(run_in_threads, self._loops[key], count, arrays, worlds_per_thread)
 
-    def __call__(self, device: torch.device, count: int, *arguments: Any) -> None:
-        if count:
-            self.bind(device, count, *arguments)()
+    def __call__(self, device: torch.device, grid: Grid, *arguments: Any, **options: int) -> None:
+        if flatten_grid(grid, ())[0]:
+            self.bind(device, grid, *arguments, **options)()
 
-    def loop_function(self, device_type: str, frozen: tuple[np.ndarray, ...]) -> Any:
-        """The loop over worlds, not yet compiled."""
-        names = {"__name__": __name__, "np": np, "body": self._per_world, "constants": frozen}
+    def loop_function(self, device_type: str, frozen: tuple[np.ndarray, ...], per_agent: bool = False) -> Any:
+        """The loop, not yet compiled."""
+        names = {"__name__": __name__, "np": np, "body": self._function, "constants": frozen}
         if device_type == "cuda":
-            return types.FunctionType(_cuda_loop.__code__, names | {"cuda": import_module("numba.cuda")})
-        return types.FunctionType(_cpu_loop.__code__, names)
+            names["cuda"] = import_module("numba.cuda")
+            return types.FunctionType((_cuda_agent_loop if per_agent else _cuda_loop).__code__, names)
+        return types.FunctionType((_cpu_agent_loop if per_agent else _cpu_loop).__code__, names)
 
     def _compile(
-        self, device: torch.device, frozen: tuple[np.ndarray, ...], arguments: tuple[Any, ...], key: Any
+        self, device: torch.device, frozen: tuple[np.ndarray, ...], per_agent: bool, arguments: Any, key: Any
     ) -> Any:
-        loop = self.loop_function(device.type, frozen)
+        loop = self.loop_function(device.type, frozen, per_agent)
         # Numba files its cache under this name. By itself it would not notice an edit to a helper in another file.
-        contents = repr((fingerprint(self._per_world), key, [array.dtype for array in frozen]))
+        contents = repr((fingerprint(self._function), key, [array.dtype for array in frozen]))
         loop.__qualname__ = f"{self.name}_{hashlib.sha256(contents.encode()).hexdigest()[:16]}"
         if device.type == "cuda":
             # Small batches cannot fill a GPU, and there is nothing for a user to do about it.
@@ -124,7 +147,12 @@ class Kernel:
         try:
             return _load_or_compile(_cached(numba.njit, loop, _nrt=False, nogil=True, error_model="numpy"), signature)
         except (NumbaError, UnsupportedBytecodeError) as error:
-            raise compile_error(self._per_world, error) or error from None
+            raise compile_error(self._function, error) or error from None
+
+
+def flatten_grid(grid: Grid, arguments: tuple[Any, ...]) -> tuple[int, tuple[Any, ...]]:
+    """How many calls a loop makes, and the arguments as it takes them."""
+    return (grid[0] * grid[1], (grid[1], arguments)) if isinstance(grid, tuple) else (grid, arguments)
 
 
 def split_constant(arguments: tuple[Any, ...]) -> tuple[tuple[np.ndarray, ...], tuple[Any, ...]]:

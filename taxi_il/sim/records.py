@@ -1,5 +1,6 @@
 """The data that kernels work on. A NumPy record is passed around as one pointer, and read at constant offsets."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numba
@@ -25,7 +26,15 @@ def record(integers: str = "", flags: str = "", **others: Any) -> np.dtype:
     `integers` and `flags` list the names of int32 and boolean fields. Any other field gives its own NumPy type.
     """
     fields = [*others.items(), *((name, "i4") for name in integers.split()), *((name, "?") for name in flags.split())]
-    return np.dtype(fields, align=True)
+    return record_of(fields)
+
+
+def record_of(fields: Iterable[tuple[str, Any]]) -> np.dtype:
+    """An array of booleans becomes one of bytes, since Numba cannot have it in a record."""
+    kinds = [(name, np.dtype(kind)) for name, kind in fields]
+    return np.dtype(
+        [(name, ("u1", own.shape) if own.shape and own.base == "?" else own) for name, own in kinds], align=True
+    )
 
 
 def world_record(own: np.dtype) -> np.dtype:
@@ -33,7 +42,7 @@ def world_record(own: np.dtype) -> np.dtype:
     fields = {name: own[name] for name in own.names or ()}
     if taken := fields.keys() & _WORLD_HEADER.keys():
         raise InputError(f"every world already has a field called {min(taken)}; leave it out, or choose another name")
-    return np.dtype([*_WORLD_HEADER.items(), *fields.items()], align=True)
+    return record_of((_WORLD_HEADER | fields).items())
 
 
 class Records:

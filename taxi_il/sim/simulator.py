@@ -1,5 +1,6 @@
-"""The batch simulator: the buffers of many worlds, and the two kernels that work on them."""
+"""The batch simulator: the buffers of many worlds, and the kernels that work on them."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from taxi_il.core.batch import Step
 from taxi_il.core.codec import Codec
 from taxi_il.sim.kernels import Constant
 from taxi_il.sim.records import Records
-from taxi_il.sim.stepping import FIND_ILLEGAL, Dynamics, Outputs, reset_and_step
+from taxi_il.sim.stepping import FIND_ILLEGAL, Dynamics, Outputs, kernels_of
 from taxi_il.sim.streams import seed_streams
 from taxi_il.sim.threads import WORLDS_PER_THREAD
 from taxi_il.utils.errors import InputError
@@ -20,6 +21,8 @@ SPECIALISE_FROM = 4096
 """A batch this large gets a kernel with its task's rules compiled in: faster, after a compile for each new task."""
 _LARGE_WORLD_BYTES = 2048
 """Such a world takes so long to step that a second thread pays for itself in a smaller batch."""
+_AGENTS_PER_THREAD = 16_384
+"""So does a batch with twice this many agents, however few its worlds."""
 _SEEDING_BYTES = 24
 """Of the three arrays of keys that `seed_streams` makes."""
 
@@ -54,11 +57,8 @@ class BatchSimulator:
         self.bytes_per_world, self.bytes_of_rules = task.bytes_per_world(), task.rules.bytes.numel()
         check_memory(int(num_envs) * self.bytes_per_world, device, f"{num_envs:,} worlds", "num_envs")
         self.codec, self.step_limit, self._task, self._restarts = task.codec, task.step_limit, task, restarts
-        self.num_envs, self.num_agents, self.num_actions = (
-            num_envs,
-            len(task.codec.agents),
-            task.codec.action_space.size,
-        )
+        self.num_envs, self.num_agents = num_envs, len(task.codec.agents)
+        self.num_actions = task.codec.action_space.size
         self.worlds = Records((num_envs,), task.world_dtype, device)
         self.actions = torch.zeros(num_envs, self.num_agents, dtype=torch.int64, device=device)
         self.latest = latest = task.codec.empty_step(num_envs, device)
@@ -71,11 +71,15 @@ class BatchSimulator:
         if task.has_shaped_reward:
             latest.shaped_reward = self._outputs.shaped_reward
         rules = Constant(task.rules) if num_envs >= SPECIALISE_FROM else task.rules
-        step = reset_and_step(task.dynamics)[1]
+        kernels, batch = kernels_of(task.dynamics), (rules, self.worlds, self._outputs)
         share = WORLDS_PER_THREAD // 2 if self.bytes_per_world >= _LARGE_WORLD_BYTES else WORLDS_PER_THREAD
-        self.play_actions = step.bind(
-            device, num_envs, rules, self.worlds, self._outputs, self.actions, restarts, worlds_per_thread=share
-        )
+        share = max(1, min(share, _AGENTS_PER_THREAD // self.num_agents))
+        step = kernels.step.bind(device, num_envs, *batch, self.actions, restarts, worlds_per_thread=share)
+        if task.dynamics.per_agent:
+            self.show_agents = kernels.show_agent.bind(device, (num_envs, self.num_agents), *batch, False)
+            """Write `latest`'s rows from the worlds as they are."""
+            step = self._with_agent_passes(step, batch)
+        self.play_actions = step
         """Step with whatever `actions` holds, unchecked."""
         if task.codec.refuses_illegal_actions and device.type == "cpu":
             self._culprit = torch.tensor([-1])
@@ -130,11 +134,28 @@ class BatchSimulator:
     def close(self) -> None:
         """The simulator holds nothing to release."""
 
+    def _with_agent_passes(self, step: Callable[[], None], batch: tuple[Any, ...]) -> Callable[[], None]:
+        """A world restarts only once all its agents have their final observations."""
+        kernels, show, ended = kernels_of(self._task.dynamics), self.show_agents, self.latest.ended
+        restart = kernels.restart_ended.bind(self.device, self.num_envs, *batch) if self._restarts else None
+        show_restarted = kernels.show_agent.bind(self.device, (self.num_envs, self.num_agents), *batch, True)
+
+        def play() -> None:
+            step()
+            show()
+            if restart and (ended.is_cuda or ended.numpy().any()):  # asking a GPU would wait for it
+                restart()
+                show_restarted()
+
+        return play
+
     def _reset_by(self, dynamics: Dynamics) -> Tensor:
         if dynamics not in self._resets:
             arguments = self._task.rules, self.worlds, self._outputs
-            self._resets[dynamics] = reset_and_step(dynamics)[0].bind(self.device, self.num_envs, *arguments)
+            self._resets[dynamics] = kernels_of(dynamics).reset.bind(self.device, self.num_envs, *arguments)
         self._resets[dynamics]()
+        if dynamics.per_agent:
+            self.show_agents()
         self._is_reset = True
         return self.latest.obs
 

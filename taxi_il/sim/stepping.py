@@ -20,6 +20,9 @@ class Dynamics(NamedTuple):
     """The rows just written, and flags to fill, [agents]: whose next action counts."""
     reveal: Any = None
     """The rows of the hidden state to fill, if there is one."""
+    per_agent: bool = False
+    """If so, the last three run in a kernel over agents. Each takes an agent's number and that agent's row, and leaves
+    the world as it is. `mark_acting` then returns the flag."""
 
 
 class Result(NamedTuple):
@@ -53,16 +56,21 @@ def rules_of(variants: Array, world: World) -> Rules:
     return variants[world.variant if len(variants) > 1 else 0]
 
 
-@compiled
-def _reveal_nothing(rules: Rules, world: World, rows: Array) -> None:
-    pass
+class Kernels(NamedTuple):
+    """Only dynamics that are `per_agent` need the last two, since their first two write no row and restart no world."""
+
+    reset: Kernel
+    step: Kernel
+    show_agent: Kernel
+    restart_ended: Kernel
 
 
 @cache
-def reset_and_step(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
-    # Numba compiles in the functions that a closure holds, but not those inside a tuple.
-    start, advance, observe, mark_acting, _ = dynamics
-    has_state, reveal = dynamics.reveal is not None, dynamics.reveal or _reveal_nothing
+def kernels_of(dynamics: Dynamics) -> Kernels:
+    # Numba compiles in the functions that a closure holds, but not those inside a tuple. It drops the branches that
+    # a closure's flags rule out.
+    start, advance, observe, mark_acting, reveal, per_agent = dynamics
+    has_state = reveal is not None
 
     @compiled
     def restart(variants: Array, world: World) -> None:
@@ -72,10 +80,11 @@ def reset_and_step(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
 
     @compiled
     def show(index: int, rules: Rules, world: World, out: Outputs) -> None:
-        observe(rules, world, out.obs[index])
-        mark_acting(rules, world, out.obs[index], out.alive[index])
-        if has_state:
-            reveal(rules, world, out.state[index])
+        if not per_agent:
+            observe(rules, world, out.obs[index])
+            mark_acting(rules, world, out.obs[index], out.alive[index])
+            if has_state:
+                reveal(rules, world, out.state[index])
 
     @compiled
     def reset_world(index: int, variants: Array, worlds: Array, out: Outputs) -> None:
@@ -93,6 +102,8 @@ def reset_and_step(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
         result = Result(out.reward[index], out.shaped_reward[index], out.terminated[index], out.truncated[index])
         ended, outcome = advance(rules, world, actions[index], result)
         out.ended[index], out.outcome[index] = ended, outcome
+        if per_agent:
+            return
         if ended:
             observe(rules, world, out.final_obs[index])
             if has_state:
@@ -101,7 +112,28 @@ def reset_and_step(dynamics: Dynamics) -> tuple[Kernel, Kernel]:
                 restart(variants, world)
         show(index, rules_of(variants, world), world, out)
 
-    return Kernel(reset_world), Kernel(step_world)
+    @compiled
+    def show_agent(index: int, agent: int, variants: Array, worlds: Array, out: Outputs, restarted: bool) -> None:
+        """After a step, for every world. After `restart_ended`, for the worlds that it has `restarted`."""
+        if restarted and not out.ended[index]:
+            return
+        world, row = worlds[index], out.obs[index, agent]
+        rules, is_final = rules_of(variants, world), out.ended[index] and not restarted
+        observe(rules, world, agent, row)
+        out.alive[index, agent] = mark_acting(rules, world, agent, row)
+        for entry in range(len(row) if is_final else 0):
+            out.final_obs[index, agent, entry] = row[entry]
+        if has_state:
+            reveal(rules, world, agent, out.state[index, agent])
+            for entry in range(out.state.shape[2] if is_final else 0):
+                out.final_state[index, agent, entry] = out.state[index, agent, entry]
+
+    @compiled
+    def restart_ended(index: int, variants: Array, worlds: Array, out: Outputs) -> None:
+        if out.ended[index]:
+            restart(variants, worlds[index])
+
+    return Kernels(*map(Kernel, (reset_world, step_world, show_agent, restart_ended)))
 
 
 @compiled

@@ -1,4 +1,4 @@
-"""Shares a loop over worlds among CPU threads.
+"""Shares a kernel's loop among CPU threads.
 
 A step of 16,384 worlds takes a third of a millisecond, and the locks of `concurrent.futures` would add a sixth to it.
 """

@@ -91,3 +91,106 @@ class Recall(CompiledDomain):
     start, advance, observe, reveal = _deal_a_cue, _judge_the_answer, _flash_the_cue, _show_the_cue
     observation_space = spaces.Box(-1, 1, (1,), np.float32)
     num_actions, state_size = 2, 1
+
+
+@compiled
+def _deal_cards(rules, world):
+    world.length = 2 + draw_below(world, 2)
+    for player in range(rules.num_players):
+        world.cards[player], world.owed[player] = draw_below(world, 3), 0
+
+
+@compiled
+def _pay_a_step_late(rules, world, actions, out):
+    for player in range(rules.num_players):
+        out.reward[player] = world.owed[player]
+        world.owed[player] = actions[player] == world.cards[player]
+        world.cards[player] = draw_below(world, 3)
+    return world.steps == world.length
+
+
+@compiled
+def _show_a_card(rules, world, player, row):
+    row[0], row[1] = world.cards[player], world.owed[player]
+    for action in range(4):
+        row[2 + action] = action < 3 or player % 2
+
+
+@compiled
+def _show_the_length(rules, world, player, row):
+    row[0] = world.length + player
+
+
+@compiled
+def _show_all_cards(rules, world, rows):
+    for player in range(rules.num_players):
+        _show_a_card(rules, world, player, rows[player])
+
+
+@compiled
+def _show_all_lengths(rules, world, rows):
+    for player in range(rules.num_players):
+        _show_the_length(rules, world, player, rows[player])
+
+
+@compiled
+def _count_and_name(rules, row, best, scratch):
+    """Right only if the scratch is this call's own, and zeroed."""
+    scratch.counts[row[0]] += 1
+    for card in range(3):
+        best[card] = scratch.counts[card] == 1
+
+
+@compiled
+def _match(rules, rows, best, scratch):
+    """Each player in turn takes its card's action, or the next that nobody has. When none is left, it takes 0."""
+    for player in range(rules.num_players):
+        choice = 0
+        for offset in range(3):
+            action = (rows[player, 0] + offset) % 3
+            if not scratch.taken[action]:
+                choice, scratch.taken[action] = action, True
+                break
+        best[player, choice] = True
+
+
+class Cards(CompiledDomain):
+    """Each player sees a new card at each step, and is paid 1 on the next step for naming it.
+
+    An episode has two or three steps. Odd players may also take a fourth action, which never pays.
+    """
+
+    class Settings(CompiledDomain.Settings):
+        players: int = 3
+
+    kind = "cards"
+    tasks = {"cards": {"players": 10_000}}
+    experts = {
+        "namer": compiled_expert(_count_and_name, scratch=record(counts=("i4", (3,)))),
+        "matching": compiled_expert(
+            _match, scratch=lambda task: record(taken=("?", (task.num_actions,))), whole_world=True
+        ),
+    }
+    start, advance, observe, reveal = _deal_cards, _pay_a_step_late, _show_a_card, _show_the_length
+    observation_space = spaces.MultiDiscrete([3, 2])
+    num_actions, state_size = 4, 1
+    observes_per_player = masks_actions = True
+
+    def setup(self):
+        self.num_players = self.settings.players
+        self.world = record("length", cards=("i1", (self.num_players,)), owed=("?", (self.num_players,)))
+
+
+class CardsByWorld(Cards):
+    """The same game, observed by one call for each world."""
+
+    observe, reveal, observes_per_player = _show_all_cards, _show_all_lengths, False
+
+
+class MatchedCards(Cards):
+    experts = {"matching": Cards.experts["matching"]}
+
+
+def per_player_domains():
+    """Between them, they use every kernel over agents and both kinds of scratch."""
+    return {"cards": Cards(), "matched_cards": MatchedCards()}

@@ -23,8 +23,9 @@ from tests.support.fake_gpus import two_gpus
 from tests.support.kernel_tour import contract_domains, has_device_expert, tour, tour_of_a_view
 from tests.support.learners import learner_for, weight_change
 from tests.support.runs import tiny
+from tests.support.toy_domains import per_player_domains
 
-CPU, DOMAINS = torch.device("cpu"), contract_domains()
+CPU, DOMAINS = torch.device("cpu"), contract_domains() | per_player_domains()
 needs_extra = pytest.mark.skipif(not kernels.has_cuda_kernels(), reason="the cuda extra is not installed")
 
 SIMULATED = """
@@ -33,20 +34,21 @@ from numba import cuda
 from taxi_il.sim import kernels
 from taxi_il.domains.taxi.sim.tables import Atlas
 from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, tour_of_a_view
+from tests.support.toy_domains import per_player_domains
 
 launches = []
 
-def bind(kernel, device, count, *arguments, **_):
-    loop = cuda.jit(kernel.loop_function("cuda", ()))
+def bind(kernel, device, grid, *arguments, **_):
+    loop = cuda.jit(kernel.loop_function("cuda", (), per_agent=isinstance(grid, tuple)))
     # Compiled code widens int16 before it adds; NumPy, which the simulator runs on, does not.
     arguments = tuple(Atlas(*map(torch.Tensor.long, item)) if isinstance(item, Atlas) else item for item in arguments)
-    arrays = kernels.host_arrays(arguments)
+    count, arrays = kernels.flatten_grid(grid, kernels.host_arrays(arguments))
     return lambda: launches.append(loop[1, count + 1](count, arrays))
 
 kernels.Kernel.bind = bind
 cpu = torch.device("cpu")
 replayed = sum(replay(path, cpu, num_episodes=2) for path in TRACES[::4])
-outputs = {kind: tour(domain, cpu) for kind, domain in contract_domains().items()}
+outputs = {kind: tour(domain, cpu) for kind, domain in (contract_domains() | per_player_domains()).items()}
 outputs["view"] = tour_of_a_view(cpu)
 torch.save({"outputs": outputs, "replayed": replayed, "launches": len(launches)}, sys.argv[1])
 """
@@ -61,10 +63,10 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
     monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
     ptx = {}
 
-    def compile_instead(kernel, device, count, *arguments, **_):
+    def compile_instead(kernel, device, grid, *arguments, **_):
         frozen, arguments = kernels.split_constant(arguments)
-        loop = kernel.loop_function("cuda", frozen)
-        types = numba.int64, numba.typeof(kernels.host_arrays(arguments))
+        loop = kernel.loop_function("cuda", frozen, per_agent=isinstance(grid, tuple))
+        types = numba.int64, numba.typeof(kernels.flatten_grid(grid, kernels.host_arrays(arguments))[1])
         if (key := (kernel.name, bool(frozen))) not in ptx:
             ptx[key] = cuda.compile_ptx(loop, types, cc=(9, 0), abi="numba")[0]
         return lambda: None
@@ -75,6 +77,8 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
     if kind == "taxi":
         make_batch("search3", 1)
         assert ("write_views", False) in ptx
+    if kind in per_player_domains():
+        assert ptx.keys() >= {("show_agent", False), ("show_agent", True), ("restart_ended", False)}
     assert ptx.keys() >= {("reset_world", False), ("step_world", False), ("step_world", True)}
     assert len(ptx) >= 3 + has_device_expert(DOMAINS[kind]) + len(DOMAINS[kind].features) - 1
     assert all(".entry" in code and "sm_90" in code for code in ptx.values())

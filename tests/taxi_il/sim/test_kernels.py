@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from enum import IntEnum
+from threading import get_ident
 from types import ModuleType
 
 import numba
@@ -142,6 +143,29 @@ def test_threads_cover_every_world_once(monkeypatch):
     out = torch.zeros(20_001, dtype=torch.int64)
     kernels.Kernel(count_up)(torch.device("cpu"), len(out), out)
     assert torch.equal(out, torch.arange(1, len(out) + 1))
+
+
+@kernels.compiled
+def add_seat(index, agent, out):
+    out[index, agent] += 100_000 * index + agent + 1
+
+
+@pytest.mark.parametrize("grid", [(1, 10_000), (2, 7_001), (5_000, 3), (13_000, 1), (3, 2), (0, 5), (5, 0)])
+def test_threads_cover_every_agent_of_every_world_once(grid, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    out = torch.zeros(grid, dtype=torch.int64)
+    kernels.Kernel(add_seat)(torch.device("cpu"), grid, out)
+    assert torch.equal(out, 100_000 * torch.arange(grid[0])[:, None] + torch.arange(grid[1]) + 1)
+
+
+def test_the_agents_of_one_world_are_shared_among_threads(monkeypatch):
+    shares = {}
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(
+        kernels.Kernel, "_compile", lambda *_: lambda first, stop, arrays: shares.update({get_ident(): (first, stop)})
+    )
+    kernels.Kernel(add_seat)(torch.device("cpu"), (1, 10_000), torch.zeros(1, 10_000))
+    assert sorted(shares.values()) == [(0, 5_000), (5_000, 10_000)]
 
 
 def test_an_error_in_another_thread_reaches_the_caller(monkeypatch):
