@@ -20,7 +20,7 @@ from taxi_il.utils.hardware import CPU
 
 TRAINER = """
 import torch
-from tests.taxi_il.domains.outside.test_workers import CPU, ExternalDomain, faulty, hang
+from tests.taxi_il.envs.external.test_workers import CPU, ExternalDomain, faulty, hang
 batch = ExternalDomain("toy", faulty(hang), workers=1).training_batch(1, CPU, seed=0)
 batch.reset()
 batch.step(torch.ones(1, 1, dtype=int))
