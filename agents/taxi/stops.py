@@ -48,7 +48,8 @@ class _Round(nn.Module):
     def forward(self, stops: Tensor, links: Tensor) -> Tensor:
         received = self.receiver(stops)
         messages = messages_among_stops(self.sender(stops), received, links, self.link.weight)
-        return stops + self.update(torch.cat([stops, messages.sum(0) / USUAL_STOPS, l2_pool(messages)], -1))
+        largest = l2_pool(messages)
+        return stops + self.update(torch.cat([stops, messages.sum(0) / USUAL_STOPS, largest], -1))
 
 
 def messages_among_stops(sent: Tensor, received: Tensor, links: Tensor, link_weights: Tensor) -> Tensor:
