@@ -25,29 +25,29 @@ class Config(Checked):
     """In each repeat."""
 
 
-def _microseconds(step: Callable[[], object], steps: int) -> tuple[float, float]:
-    """Of wall time and of CPU time, for one step."""
-    wall, cpu = time.perf_counter(), time.process_time()
+def _microseconds(step: Callable[[], object], steps: int) -> list[float]:
+    """For one step: wall time, CPU time, and the CPU time of this thread alone."""
+    clocks = time.perf_counter, time.process_time, time.thread_time
+    before = [clock() for clock in clocks]
     for _ in range(steps):
         step()
-    return (time.perf_counter() - wall) * 1e6 / steps, (time.process_time() - cpu) * 1e6 / steps
+    return [(clock() - began) * 1e6 / steps for clock, began in zip(clocks, before, strict=True)]
 
 
 def main(config: Config) -> None:
     batch = load_domain(config.task).simulator(1, CPU)
     batch.reset()
     batch.actions.copy_(torch.randint(batch.num_actions, batch.actions.shape))
-    times: dict[int, list[tuple[float, float]]] = {threads: [] for threads in config.threads}
+    times: dict[int, list[list[float]]] = {threads: [] for threads in config.threads}
     for _ in range(_REPEATS):
         for threads, own in times.items():
             with cpu_threads(threads):
                 own.append(_microseconds(batch.play_actions, config.steps))
     print(f"One step of one world of {batch.num_agents:,} agents, in microseconds:")
     for threads, own in times.items():
-        walls, cpus = zip(*own, strict=True)
-        wall, cpu = statistics.median(walls), statistics.median(cpus)
-        spread = f"{min(walls):.0f} to {max(walls):.0f}"
-        print(f"threads {threads}: wall {wall:.0f} ({spread}), CPU {cpu:.0f}, CPU over wall {cpu / wall:.2f}")
+        wall, cpu, first_thread = map(statistics.median, zip(*own, strict=True))
+        spread = f"{min(own)[0]:.0f} to {max(own)[0]:.0f}"
+        print(f"threads {threads}: wall {wall:.0f} ({spread}), CPU {cpu:.0f}, the first thread's {first_thread:.0f}")
 
 
 if __name__ == "__main__":

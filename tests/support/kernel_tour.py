@@ -8,6 +8,7 @@ import torch
 
 from agents.agent import Agent
 from agents.networks.actor_critic import Architecture
+from agents.registry import network_for
 from experts.registry import baseline_of, make_expert
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.overcooked.domain import Overcooked
@@ -56,7 +57,9 @@ def tour(domain, device, num_envs=4, steps=8):
     preprocessors = [domain.features[features].preprocessor(domain, device) for features in domain.features]
     expert = make_expert(domain, baseline_of(domain), device) if has_device_expert(domain) else None
     shielded = [
-        Agent(domain, Architecture(features=name), device) for name, own in domain.features.items() if own.shield
+        Agent(domain, Architecture(features=name), device)
+        for name in domain.features
+        if network_for(domain, name).shield
     ]
     obs, outputs = batch.reset(), []
     for _ in range(steps):
