@@ -33,12 +33,12 @@ def fill_distances(neighbours: Array, goal: int, distances: Array, queue: Array)
     distances[goal], queue[0], head, tail = 0, goal, 0, 1
     while head < tail:
         # Unsigned, which spares each access the check for an index from the end.
-        cell, head = np.uint32(queue[np.uint32(head)]), head + 1
-        distance = distances[cell] + 1
+        here, head = np.uint32(queue[np.uint32(head)]), head + 1
+        distance = distances[here] + 1
         if distance == unreachable:  # the type is too narrow, and going on would overrun the queue
             return
         for move in range(neighbours.shape[1]):
-            beside = np.uint32(neighbours[cell, move])
+            beside = np.uint32(neighbours[here, move])
             if distances[beside] == unreachable:
                 distances[beside], queue[np.uint32(tail)], tail = distance, beside, tail + 1
 

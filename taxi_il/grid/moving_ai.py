@@ -120,7 +120,8 @@ def _read_agent(line: str, map_name: str | None, blocked: np.ndarray) -> tuple[i
     columns = line.split()
     if len(columns) < 9 or not all(map(_NUMBER.fullmatch, columns[-7:-1])):
         raise InputError(f"expected {_SCENARIO_COLUMNS}, split by tabs and with whole coordinates, not {line!r:.80}")
-    named, (width, height, *places) = " ".join(columns[1:-7]), map(int, columns[-7:-1])
+    named = " ".join(columns[1:-7])
+    width, height, start_x, start_y, goal_x, goal_y = map(int, columns[-7:-1])
     if (height, width) != blocked.shape:
         raise InputError(
             f"it is for {named}, {width} wide and {height} high, "
@@ -129,7 +130,7 @@ def _read_agent(line: str, map_name: str | None, blocked: np.ndarray) -> tuple[i
     # A Windows path splits at both kinds of slash.
     if map_name and PureWindowsPath(named.lower()).name.removesuffix(".map") != map_name.lower():
         raise InputError(f"it is for {named}, not {map_name}; if that is the same map, give its file that name")
-    for role, x, y in (("start", *places[:2]), ("goal", *places[2:])):
+    for role, x, y in (("start", start_x, start_y), ("goal", goal_x, goal_y)):
         if x >= width or y >= height or blocked[y, x]:
             raise InputError(f"the {role} (x {x}, y {y}) is not a free cell of the map")
-    return places[1] * width + places[0], places[3] * width + places[2]
+    return start_y * width + start_x, goal_y * width + goal_x
