@@ -90,7 +90,7 @@ class AdvantageEstimator(nn.Module):
             values = self._replay_critic(memories)
             finals += [memories.critic[1:], memories.final_acts]
         elif is_choice is not None:
-            values = self._values_of_choices(states, is_choice.flatten(1))
+            values = self._values_of_choices(is_choice.flatten(1), *states)
         else:
             values = self._of_each_state(model.value, states)
         values = values.reshape(*rollout.alive.shape[:2], -1)
@@ -110,12 +110,12 @@ class AdvantageEstimator(nn.Module):
             parts.append(values)
         return torch.cat(parts).unflatten(0, (steps, envs))
 
-    def _values_of_choices(self, states: list[Tensor], is_choice: Tensor) -> Tensor:
+    def _values_of_choices(self, is_choice: Tensor, features: Tensor, state: Tensor) -> Tensor:
         """Zero for any other state."""
-        values = is_choice.new_zeros(states[0].shape[:3], dtype=torch.float32)
+        values = is_choice.new_zeros(features.shape[:3], dtype=torch.float32)
         for picks in is_choice.T.nonzero().split(2 * self._config.batch_size):
             at = picks[:, 1], picks[:, 0]
-            values[at] = self._agent.model.value(*(rows[at] for rows in states))
+            values[at] = self._agent.model.value(features[at], state[at])
         return values
 
     def _of_each_state(self, measure: Callable[..., Tensor], states: list[Tensor]) -> Tensor:

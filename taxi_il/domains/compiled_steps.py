@@ -79,7 +79,7 @@ class Reader:
         if self._whole_world:  # all of a world's rows count as one
             rows, out, share = rows[:, None], out[:, None], max(1, share // obs.shape[1])
         if self._scratch is None:
-            self._kernel(device, rows.shape[:2], self._rules, rows, out, worlds_per_thread=share)
+            self._kernel(device, (len(rows), rows.shape[1]), self._rules, rows, out, worlds_per_thread=share)
         else:
             at_once = max(1, _SCRATCH_BYTES_AT_ONCE // self._scratch.itemsize)
             share = max(1, min(share, at_once // 16))  # a call that needs much memory is slow enough to share out

@@ -133,7 +133,7 @@ def kernels_of(dynamics: Dynamics) -> Kernels:
         if out.ended[index]:
             restart(variants, worlds[index])
 
-    return Kernels(*map(Kernel, (reset_world, step_world, show_agent, restart_ended)))
+    return Kernels(Kernel(reset_world), Kernel(step_world), Kernel(show_agent), Kernel(restart_ended))
 
 
 @compiled

@@ -1,13 +1,17 @@
 """Observations written one player at a time, experts with scratch memory, and the trial of a large world."""
 
+import re
+from unittest.mock import patch
+
 import pytest
 import torch
 
+from benchmarks import large_world
 from experts import compiled_expert
 from experts.registry import make_expert
 from taxi_il import InputError, compiled, draw_below, record
 from taxi_il.core.policy import RandomPolicy
-from taxi_il.domains import compiled_steps
+from taxi_il.domains import compiled_steps, registry
 from taxi_il.domains.trial import try_out
 from taxi_il.utils.hardware import CPU
 from tests.support.toy_domains import Cards, CardsByWorld
@@ -108,3 +112,13 @@ def test_a_sound_domain_of_ten_thousand_players_passes_its_trial(kind):
     domain = kind(players=10_000)
     try_out(domain)
     assert domain.simulator(1, CPU).reset()[0, :, 5].tolist() == [0, 1] * 5_000
+
+
+def test_the_example_pays_what_its_observation_shows_and_the_benchmark_times_it(capsys):
+    with patch.dict(registry.DOMAINS), patch.dict(registry._tasks_of_file):
+        large_world.main(large_world.Config(steps=1))
+        alone = registry.DOMAINS["crowd"](walkers=1, side=9)
+    assert re.search(r"10,000 agents.*\nthreads 1: wall \d+.*\nthreads 2: wall \d+", capsys.readouterr().out)
+    batch, greedy = alone.simulator(50, CPU), make_expert(alone, "greedy", CPU)
+    obs = batch.reset().clone()
+    assert torch.equal(batch.step(greedy.act(obs)).reward, obs[..., :4].amax(-1).float())
