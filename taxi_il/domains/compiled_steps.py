@@ -93,7 +93,8 @@ class Reader:
 def _for_each_row(function: Function, has_scratch: bool) -> Kernel:
     @compiled
     def read_row(index: int, player: int, variants: Array, rows: Array, out: Array) -> None:
-        function(variants[0], rows[index, player], out[index, player])
+        seat = np.uint64(player)  # unsigned, which spares a check for an index from the end
+        function(variants[0], rows[index, seat], out[index, seat])
 
     @compiled
     def read_with_scratch(index: int, variants: Array, rows: Array, out: Array, scratch: Array) -> None:

@@ -188,7 +188,8 @@ def test_temperature_divides_logits_and_widens_a_gaussian(tmp_path):
     config, features = ppo(tmp_path, logit_temperature=4.0), torch.zeros(1, 1, 2)
     softened = learner_for(config, SIGNS, Linear(2, (8.0, 0.0))).model.distribution(features)
     torch.testing.assert_close(softened.log_probs.flatten(), torch.tensor([2.0, 0]).log_softmax(0))
-    assert learner_for(config, STEERING).model.distribution(features).log_std.exp().item() == pytest.approx(4)
+    widened = learner_for(config, STEERING).model.distribution(features)
+    assert widened.unit.log_std.exp().item() == pytest.approx(4)
 
 
 @pytest.fixture(scope="module")
