@@ -30,8 +30,12 @@ def upgrade_params(params: dict[str, Any]) -> dict[str, Any]:
     lacking: dict[str, Any] = {"holdout": 0.0, "sample": False, "log_std_gain": 1.0}
     if not params.keys() & (together := {"optimizer": "adam", "regret_coef": 0.0, "choice_threshold": 0.0}).keys():
         lacking |= together
-    lacking = {name: value for name, value in lacking.items() if _OF_ONE_TRAINER.get(name, "num_envs") in params}
-    return (lacking if params.keys() >= _IN_EVERY_RUNS_FILE else {}) | params | {"format_version": FORMAT_VERSION}
+    added = {
+        name: params.get(name, value)
+        for name, value in lacking.items()
+        if params.keys() >= {*_IN_EVERY_RUNS_FILE, _OF_ONE_TRAINER.get(name, "num_envs")}
+    }
+    return params | added | {"format_version": FORMAT_VERSION}
 
 
 def upgrade_checkpoint(saved: dict[str, Any]) -> dict[str, Any]:

@@ -82,9 +82,14 @@ def test_the_shipped_unlike_fleet_beats_bfs():
 def test_a_shipped_policy_is_small_and_says_how_it_was_made(name):
     run, experts = pretrained_runs()[name], experts_of(load_domain(name))
     assert sum(file.stat().st_size for file in run.iterdir()) < 1_000_000
-    assert (FinetuneConfig if experts else PpoConfig).read_params(run / "params.json")["task"] == name
-    assert not experts or ImitationConfig.read_params(run / "dagger-params.json")["expert"] in experts
-    assert json.loads((run / "params.json").read_text())["format_version"] == 1
+    trainer = json.loads((run / "params.json").read_text())["trainer"]
+    kind = next(kind for kind in (ImitationConfig, FinetuneConfig, PpoConfig) if kind.trainer == trainer)
+    assert kind.read_params(run / "params.json")["task"] == name
+    assert (kind is PpoConfig) == (not experts)
+    teacher = ImitationConfig.read_params(run / "dagger-params.json")["expert"] if experts else None
+    assert teacher in (experts or [None])
+    if teacher == "optimal" or name in ("fleet8", "mixed3", "pixels3"):  # PPO gains nothing on these
+        assert kind is ImitationConfig
 
 
 def test_general_plays_a_new_map_with_another_number_of_passengers():
