@@ -64,7 +64,7 @@ def pickup3_scores(switch: dict[str, Any], out: Path, device: Device) -> list[fl
     budget: dict[str, Any] = {"n_timesteps": PICKUP3_STEPS, "eval_every": PICKUP3_STEPS, "eval_episodes": 100}
     train(FinetuneConfig(**switch | budget, init=clones, seeds=SEEDS, out=out, resume=True, device=device))
     lineup = line_up(PlayConfig(policies=tuple(str(run / LAST) for run in seed_runs(out)), device=device))
-    return [100 * score.gap.value for score in lineup.compare(10_000).scores()[1:] if score.gap]
+    return [100 * score.gap.value for score in lineup.compare(10_000).rows()[1:] if score.gap]
 
 
 def cartpole_scores(switch: dict[str, Any], out: Path, device: Device) -> list[float]:

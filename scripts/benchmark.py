@@ -3,7 +3,7 @@
 import io
 import json
 
-from taxi_il.evaluation.benchmark_config import BenchmarkConfig
+from taxi_il.evaluation.config import BenchmarkConfig
 from taxi_il.reports.targets import prepare_target
 from taxi_il.utils.command import run_command
 from taxi_il.utils.errors import validating

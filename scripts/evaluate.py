@@ -22,7 +22,7 @@ def evaluate(config: EvaluateConfig) -> None:
 
     with cpu_threads(config.threads):
         lineup = line_up(config)
-        if config.report and "x_axis" in config.model_fields_set and not any(own.run for own in lineup.entrants):
+        if config.report and "x_axis" in config.model_fields_set and not any(own.run for own in lineup.policies):
             warnings.warn("--x-axis does nothing without a trained policy, since only a run has a curve", stacklevel=2)
         comparison = lineup.compare(config.episodes, config.cross_play)
         print(comparison, flush=True)
@@ -32,7 +32,7 @@ def evaluate(config: EvaluateConfig) -> None:
             from taxi_il.reports.page import write_report  # and a plain table does not wait for Matplotlib
 
             notes = write_report(
-                config.report, comparison, lineup.yardstick(), validation_baselines, is_clone_unchanged, config.x_axis
+                config.report, comparison, lineup.reference(), validation_baselines, is_clone_unchanged, config.x_axis
             )
             print("", *notes, f"Wrote {config.report / REPORT_PAGE}.", sep="\n")
 

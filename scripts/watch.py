@@ -19,9 +19,9 @@ def watch(config: WatchConfig) -> None:
 
     with cpu_threads(config.threads):
         lineup = line_up(config) if config.policies else line_up(config).highlights()
-        for entrant in lineup.entrants:
-            for caveat in entrant.policy.caveats(lineup.domain):
-                warnings.warn(f"{entrant.name} {caveat}", stacklevel=2)
+        for named in lineup.policies:
+            for caveat in named.policy.caveats(lineup.domain):
+                warnings.warn(f"{named.name} {caveat}", stacklevel=2)
         count = lineup.count_episodes(config.episodes)
         if config.worst and lineup.domain.traits.repeats_itself and not lineup.plays_at_random:
             warnings.warn("--worst does nothing here, where a policy's episodes are all the same", stacklevel=2)
@@ -30,7 +30,7 @@ def watch(config: WatchConfig) -> None:
         episodes = (
             (
                 f"{domain.name}, episode {number}",
-                [Replay(entrant, domain, number, lineup.seed, lineup.device, mode) for entrant in lineup.entrants],
+                [Replay(named, domain, number, lineup.seed, lineup.device, mode) for named in lineup.policies],
             )
             for number in numbers
         )

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from agents.agent import Agent
-from agents.evaluation.policies import given_entrant, runs_in, runs_of, trained_entrants, with_clones
+from agents.evaluation.policies import given_policy, runs_in, runs_of, trained_policies, with_clones
 from agents.loading import read_policy
 from experts.expert import NoOptimum
 from experts.registry import baseline_of, compared_experts, experts_of, lower_bound, make_expert
@@ -19,7 +19,7 @@ from taxi_il.core.domain import Domain
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.reference import DomainRef, EnvFactory
 from taxi_il.domains.registry import DOMAINS, named_tasks
-from taxi_il.evaluation.comparison import OPTIMAL, RANDOM, Entrant
+from taxi_il.evaluation.comparison import OPTIMAL, RANDOM, NamedPolicy
 from taxi_il.evaluation.config import EvaluateConfig, PlayConfig
 from taxi_il.evaluation.cross_play import check_has_two_seats
 from taxi_il.reports.table import Table
@@ -27,12 +27,12 @@ from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.utils.errors import InputError, read_text, validating
 from taxi_il.utils.hardware import resolve_device
 
-Contender = str | Path | Callable[[Any], Any]
+PolicySpec = str | Path | Callable[[Any], Any]
 """A run's folder, a pretrained name, an expert's name or `random`; a policy; or a function of an observation."""
 
 
 def compare(
-    policies: Mapping[str, Contender] | Iterable[Contender] | Contender = (),
+    policies: Mapping[str, PolicySpec] | Iterable[PolicySpec] | PolicySpec = (),
     task: str | Path | None = None,
     *,
     episodes: int | None = None,
@@ -64,7 +64,7 @@ def compare(
 @dataclass(frozen=True)
 class Lineup:
     domain: Domain
-    entrants: list[Entrant]
+    policies: list[NamedPolicy]
     seed: int
     """Of the test starts."""
     device: torch.device
@@ -76,54 +76,53 @@ class Lineup:
 
     @property
     def plays_at_random(self) -> bool:
-        return any(isinstance(entrant.policy, RandomPolicy) or entrant.policy.sample for entrant in self.entrants)
+        return any(isinstance(named.policy, RandomPolicy) or named.policy.sample for named in self.policies)
 
     def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
-        entrants, baseline = with_clones(self.entrants), baseline_of(self.domain)
-        if baseline and all(entrant.name != baseline for entrant in entrants):
-            entrants = [self._expert(baseline), *entrants]
-        entrants = [replace(entrant, is_baseline=entrant.name == baseline) for entrant in entrants]
+        policies, baseline = with_clones(self.policies), baseline_of(self.domain)
+        if baseline and all(named.name != baseline for named in policies):
+            policies = [self._expert(baseline), *policies]
+        policies = [replace(named, is_baseline=named.name == baseline) for named in policies]
         if cross_play:
             check_has_two_seats(self.domain)
-            if not entrants[1:]:
+            if not policies[1:]:
                 warnings.warn("cross_play does nothing with one policy; name another to pair it with", stacklevel=2)
-        count, notes = self.count_episodes(num_episodes), self.notes
-        optimum, bound = self.optimal and self.optimal.optimal_steps, self.bound and self.bound.steps
-        exact = self.optimal or self.bound
-        if exact and not is_affordable(exact, count) and all(entrant.policy is not exact for entrant in entrants):
-            what = "optimum" if self.optimal else "lower bound"
-            most = exact.affordable_starts
+        count, notes, exact = self.count_episodes(num_episodes), self.notes, self.optimal or self.bound
+        if exact and not is_affordable(exact, count) and all(named.policy is not exact for named in policies):
+            what, most = "optimum" if self.optimal else "lower bound", exact.affordable_starts
             notes = [*notes, f"The {what} is slow to find here; it is shown with --episodes {most} or fewer."]
-            optimum = bound = None
-        table = Table.play(self.domain, entrants, count, self.seed, optimum, self.device, notes, bound)
+            exact = None
+        table = Table(self.domain, self.seed, policies, notes=notes, device=self.device).played(count)
+        # An optimum or a bound is in steps, so says nothing of any other score.
+        if exact and self.domain.scoring.minimizes_steps:
+            if exact is self.bound:
+                table = replace(table, bound_steps=table.for_each_start(exact.steps))
+            elif hasattr(exact, "optimal_steps"):  # a user's expert may merely have that name
+                table = replace(table, optimal_steps=table.for_each_start(exact.optimal_steps))
         return table.with_cross_play() if cross_play else table
 
-    def yardstick(self) -> Entrant | None:
+    def reference(self) -> NamedPolicy | None:
         """The optimum, or on a task that has none, the strongest expert."""
         if self.optimal:
-            return Entrant(OPTIMAL, self.optimal)
+            return NamedPolicy(OPTIMAL, self.optimal)
         experts = [name for name in compared_experts(self.domain) if name != OPTIMAL]
         return self._expert(experts[-1]) if experts else None
 
     def highlights(self) -> "Lineup":
         """The experts and the trained policy that does best in a short trial, or failing all those, random play."""
-        trained = [entrant for entrant in self.entrants if entrant.run]
+        trained = [named for named in self.policies if named.run]
         best = trained[0] if trained else None
         if trained[1:]:
-            usual = self.count_episodes(None)
-            best = (
-                replace(self, entrants=trained, optimal=None, bound=None)
-                .compare(min(usual, max(usual // 10, 10)))
-                .best_trained()
-            )
-        shown = [entrant for entrant in self.entrants if entrant is best or entrant.name in experts_of(self.domain)]
-        return replace(self, entrants=shown or self.entrants)
+            usual, trial = self.count_episodes(None), replace(self, policies=trained, optimal=None, bound=None)
+            best = trial.compare(min(usual, max(usual // 10, 10))).best_trained()
+        shown = [named for named in self.policies if named.name in (best and best.name, *experts_of(self.domain))]
+        return replace(self, policies=shown or self.policies)
 
     def worst_episodes(self, count: int) -> list[int]:
         """Among the starts of a default evaluation, those on which the first trained policy, if any, loses most."""
-        subject = min(self.entrants, key=lambda entrant: (not entrant.run, entrant.name == OPTIMAL))
-        return replace(self, entrants=[subject]).compare(None).worst_episodes(subject.name, count)
+        subject = min(self.policies, key=lambda named: (not named.run, named.name == OPTIMAL))
+        return replace(self, policies=[subject]).compare(None).worst_episodes(subject.name, count)
 
     def count_episodes(self, asked: int | None) -> int:
         given = self.domain.traits.num_given_starts
@@ -131,50 +130,47 @@ class Lineup:
             raise InputError(f"{asked:,} episodes were asked for, but --starts holds {given:,}")
         return asked or given or self.domain.traits.test_episodes
 
-    def _expert(self, name: str) -> Entrant:
-        return Entrant(name, make_expert(self.domain, name, self.device))
+    def _expert(self, name: str) -> NamedPolicy:
+        return NamedPolicy(name, make_expert(self.domain, name, self.device))
 
 
 def line_up(
-    config: PlayConfig, contenders: Mapping[str, Contender] | None = None, make_env: EnvFactory | None = None
+    config: PlayConfig, specs: Mapping[str, PolicySpec] | None = None, make_env: EnvFactory | None = None
 ) -> Lineup:
-    """`contenders`, by label, stand in for the config's `policies`."""
-    contenders = contenders or _labelled(config.policies)
+    """`specs`, by label, stand in for the config's `policies`."""
+    specs = specs or _labelled(config.policies)
     device, seed = resolve_device(config.device), seed_for(Purpose.TEST, config.seed)
-    domain = _domain(config, contenders.values(), make_env).configured(config.backend, starts=config.starts)
+    domain = _domain(config, specs.values(), make_env).configured(config.backend, starts=config.starts)
     notes: list[str] = []
-    optimal, bound = _optimum_or_bound(domain, device, notes, OPTIMAL in map(_built_in, contenders.values()))
-    if not contenders:
+    optimal, bound = _optimum_or_bound(domain, device, notes, OPTIMAL in map(_built_in, specs.values()))
+    if not specs:
         experts = [name for name in compared_experts(domain) if name != OPTIMAL]
         exact = [OPTIMAL] if optimal and is_affordable(optimal) else []
-        contenders = _labelled([RANDOM, *experts, *runs_of(domain, device, notes), *exact])
-    entrants: list[Entrant] = []
-    for label, contender in contenders.items():
+        specs = _labelled([RANDOM, *experts, *runs_of(domain, device, notes), *exact])
+    policies: list[NamedPolicy] = []
+    for label, spec in specs.items():
         # The others are measured against whoever goes by these names.
-        if label in (baseline_of(domain), OPTIMAL) and _built_in(contender) != label:
+        if label in (baseline_of(domain), OPTIMAL) and _built_in(spec) != label:
             label = f"{label} (yours)"
-        if callable(contender):
-            entrants.append(given_entrant(label, contender, domain))
-        elif (name := _built_in(contender)) == RANDOM:
-            entrants.append(Entrant(label, RandomPolicy(domain.codec, seed)))
+        if callable(spec):
+            policies.append(given_policy(label, spec, domain))
+        elif (name := _built_in(spec)) == RANDOM:
+            policies.append(NamedPolicy(label, RandomPolicy(domain.codec, seed)))
         elif name:
-            entrants.append(
-                Entrant(label, optimal if optimal and name == OPTIMAL else make_expert(domain, name, device))
-            )
+            expert = optimal if optimal and name == OPTIMAL else make_expert(domain, name, device)
+            policies.append(NamedPolicy(label, expert))
         else:
-            entrants += trained_entrants(label, str(contender), domain, device, notes)
-    entrants = [replace(entrant, policy=entrant.policy.with_sampling(config.sample)) for entrant in entrants]
+            policies += trained_policies(label, str(spec), domain, device, notes)
+    policies = [replace(named, policy=named.policy.with_sampling(config.sample)) for named in policies]
     if config.action_noise is not None:
         domain = domain.with_action_noise(config.action_noise)
-    if domain.traits.action_noise:
-        notes.append(
-            f"Each agent's action is replaced by a random one {100 * domain.traits.action_noise:g}% of the time."
-        )
+    if noise := domain.traits.action_noise:
+        notes.append(f"Each agent's action is replaced by a random one {100 * noise:g}% of the time.")
     elif domain.traits.repeats_itself:
         notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
     # A seed that is also named alone keeps its place in its folder's mean.
-    by_name = {entrant.name: entrant for entrant in entrants}
-    by_name |= {entrant.name: entrant for entrant in entrants if entrant.group not in (None, entrant.name)}
+    by_name = {named.name: named for named in policies}
+    by_name |= {named.name: named for named in policies if named.group not in (None, named.name)}
     lineup = Lineup(domain, list(by_name.values()), seed, device, optimal, list(dict.fromkeys(notes)), bound)
     has_fixed_starts = domain.traits.num_given_starts or domain.traits.has_one_start
     if config.seed and has_fixed_starts and not (domain.traits.has_chance or lineup.plays_at_random):
@@ -187,30 +183,30 @@ def is_affordable(planner: Any, num_starts: float = math.inf) -> bool:
     return num_starts <= getattr(planner, "affordable_starts", math.inf)
 
 
-def _labelled(policies: Mapping[str, Contender] | Iterable[Contender] | Contender) -> dict[str, Contender]:
+def _labelled(policies: Mapping[str, PolicySpec] | Iterable[PolicySpec] | PolicySpec) -> dict[str, PolicySpec]:
     """Without labels, a name is its own, and a function or an object goes by what it is called."""
     if isinstance(policies, Mapping):
-        labelled = {str(label): contender for label, contender in policies.items()}
+        labelled = {str(label): spec for label, spec in policies.items()}
     else:
         labelled = {}
-        for contender in policies if isinstance(policies, Iterable) and not isinstance(policies, str) else [policies]:
-            if isinstance(contender, str | Path):
-                labelled[_built_in(contender) or str(contender)] = contender
+        for spec in policies if isinstance(policies, Iterable) and not isinstance(policies, str) else [policies]:
+            if isinstance(spec, str | Path):
+                labelled[_built_in(spec) or str(spec)] = spec
             else:
-                name = getattr(contender, "__name__", type(contender).__name__)
-                labelled[f"{name} {len(labelled) + 1}" if name in labelled else name] = contender
-    for label, contender in labelled.items():
-        if not (isinstance(contender, str | Path) or callable(contender)):
+                name = getattr(spec, "__name__", type(spec).__name__)
+                labelled[f"{name} {len(labelled) + 1}" if name in labelled else name] = spec
+    for label, spec in labelled.items():
+        if not (isinstance(spec, str | Path) or callable(spec)):
             raise InputError(
                 f"{label} should be a function from an observation to an action, an agent, or the name of a run or "
-                f"an expert, not {contender!r:.60}"
+                f"an expert, not {spec!r:.60}"
             )
     return labelled
 
 
-def _built_in(contender: Contender) -> str | None:
+def _built_in(spec: PolicySpec) -> str | None:
     """Its name in lower case, if it is `random` or an expert of some domain."""
-    name = contender.lower() if isinstance(contender, str) else None
+    name = spec.lower() if isinstance(spec, str) else None
     return name if name == RANDOM or any(name in experts_of(domain) for domain in DOMAINS.values()) else None
 
 
@@ -229,7 +225,7 @@ def _optimum_or_bound(domain: Domain, device: torch.device, notes: list[str], ne
     return None, None
 
 
-def _domain(config: PlayConfig, contenders: Iterable[Contender], make_env: EnvFactory | None) -> Domain:
+def _domain(config: PlayConfig, specs: Iterable[PolicySpec], make_env: EnvFactory | None) -> Domain:
     if config.task and (config.env_id or make_env):
         raise InputError("give task or make_env, not both" if make_env else "give --task or --env-id, not both")
     if config.task or config.env_id or make_env:
@@ -237,17 +233,17 @@ def _domain(config: PlayConfig, contenders: Iterable[Contender], make_env: EnvFa
     task = _task_named_in(config.starts) if config.starts else None
     if not (task and (task.lower() in named_tasks() or Path(task).is_file())):
         # A run keeps its task's definition, so a start file may give only that task's name.
-        trained_on = next(filter(None, map(_trained_on, contenders)), None)
+        trained_on = next(filter(None, map(_trained_on, specs)), None)
         if trained_on and (not task or trained_on.name.lower() in (task.lower(), Path(task).stem.lower())):
             return trained_on
     with validating(config.starts):
         return DomainRef(task).resolve()
 
 
-def _trained_on(contender: Contender) -> Domain | None:
-    if callable(contender):
-        return contender.domain if isinstance(contender, Agent) else None
-    return None if _built_in(contender) else read_policy(runs_in(str(contender))[0]).trained_on
+def _trained_on(spec: PolicySpec) -> Domain | None:
+    if callable(spec):
+        return spec.domain if isinstance(spec, Agent) else None
+    return None if _built_in(spec) else read_policy(runs_in(str(spec))[0]).trained_on
 
 
 def _task_named_in(starts: Path) -> str | None:

@@ -12,7 +12,7 @@ from agents.loading import restore_agent
 from taxi_il.core.domain import Domain
 from taxi_il.core.policy import FunctionPolicy, Policy
 from taxi_il.domains.registry import load_domain, named_tasks
-from taxi_il.evaluation.comparison import Entrant
+from taxi_il.evaluation.comparison import NamedPolicy
 from taxi_il.evaluation.stored_runs import alike_runs, joined_name
 from taxi_il.training.clones import find_clone
 from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
@@ -27,15 +27,17 @@ def runs_in(name: str) -> list[Path]:
     return [folder, *seeds] if (folder / BEST).exists() or not seeds else seeds
 
 
-def trained_entrants(label: str, name: str, domain: Domain, device: torch.device, notes: list[str]) -> list[Entrant]:
+def trained_policies(
+    label: str, name: str, domain: Domain, device: torch.device, notes: list[str]
+) -> list[NamedPolicy]:
     """Only seeds that are alike share a group, and so get a row for their mean."""
     folder, seeds = Path(name), seed_runs(Path(name))
-    entrants = []
+    policies = []
 
     def enter(run: Path, shown: str, group: str) -> None:
         agent = restore_agent(run, domain, device)
         _check_weights(agent, shown)
-        entrants.append(Entrant(shown, agent, agent.architecture.features, find_policy(run).parent, group))
+        policies.append(NamedPolicy(shown, agent, agent.architecture.features, find_policy(run).parent, group))
 
     if folder in runs_in(name):
         enter(folder, label, label)
@@ -43,15 +45,15 @@ def trained_entrants(label: str, name: str, domain: Domain, device: torch.device
         if seeds:
             notes.append(f"{name} holds a run of its own, which is not averaged with the seeds beside it.")
     groups = alike_runs(seeds, notes)
-    is_one_experiment = len(groups) == 1 and not entrants
+    is_one_experiment = len(groups) == 1 and not policies
     for runs in groups:
         shown = [Path(label, run.name) for run in runs]
         for run, own in zip(runs, shown, strict=True):
             enter(run, str(own), label if is_one_experiment else joined_name(shown))
-    return entrants
+    return policies
 
 
-def given_entrant(label: str, policy: Callable[[Any], Any], domain: Domain) -> Entrant:
+def given_policy(label: str, policy: Callable[[Any], Any], domain: Domain) -> NamedPolicy:
     """For a policy or a function that is handed over from Python."""
     made_for = getattr(policy, "domain", None) if isinstance(policy, Policy) else None
     # Rows of the right length can still mean something else.
@@ -65,14 +67,14 @@ def given_entrant(label: str, policy: Callable[[Any], Any], domain: Domain) -> E
         _check_weights(policy, label)
         features = policy.architecture.features
     if isinstance(policy, Policy) and policy.codec.is_like(domain.codec):
-        return Entrant(label, policy, features)
-    return Entrant(label, FunctionPolicy(domain.codec, policy), features)
+        return NamedPolicy(label, policy, features)
+    return NamedPolicy(label, FunctionPolicy(domain.codec, policy), features)
 
 
-def with_clones(entrants: list[Entrant]) -> list[Entrant]:
+def with_clones(policies: list[NamedPolicy]) -> list[NamedPolicy]:
     """Each fine-tuned run learns which of the others it started from."""
-    runs = {entrant.name: entrant.run for entrant in entrants if entrant.run}
-    return [replace(entrant, clone=find_clone(entrant.run, runs)) if entrant.run else entrant for entrant in entrants]
+    runs = {named.name: named.run for named in policies if named.run}
+    return [replace(named, clone=find_clone(named.run, runs)) if named.run else named for named in policies]
 
 
 def runs_of(domain: Domain, device: torch.device, notes: list[str]) -> list[str]:
@@ -85,7 +87,7 @@ def runs_of(domain: Domain, device: torch.device, notes: list[str]) -> list[str]
     for run in sorted(runs_folder(domain.name).glob("*"), key=order):
         if (run / BEST).exists() or seed_runs(run):
             try:
-                trained_entrants(str(run), str(run), domain, device, [])
+                trained_policies(str(run), str(run), domain, device, [])
                 names.append(str(run))
             except InputError as error:
                 notes.append(f"Left out {error}.")

@@ -22,7 +22,7 @@ from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.registry import load_domain
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.envs.workloads import random_play
-from taxi_il.evaluation.benchmark_config import BenchmarkConfig
+from taxi_il.evaluation.config import BenchmarkConfig
 from taxi_il.reports.speed import Speeds, SpeedTable
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig

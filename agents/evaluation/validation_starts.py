@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +14,7 @@ from experts.registry import compared_experts, make_expert
 from taxi_il.core.domain import SIMULATOR
 from taxi_il.domains.reference import DomainRef
 from taxi_il.domains.registry import defined_domain
-from taxi_il.evaluation.episodes import Episodes, evaluate
+from taxi_il.evaluation.episodes import evaluate
 from taxi_il.evaluation.stored_runs import StoredRun
 from taxi_il.training.clones import checksum_of_clone, checksum_of_policy
 from taxi_il.training.seeds import Purpose, seed_for
@@ -23,8 +22,8 @@ from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
 
-def validation_baselines(params: Mapping[str, Any]) -> dict[str, Episodes]:
-    """How the experts, and then the optimum if there is one, play the validation starts of a run with these params.
+def validation_baselines(params: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    """The mean metrics of the experts, and then of any optimum, on the validation starts of a run with these params.
 
     Empty where the params do not say which starts those were.
     """
@@ -58,12 +57,12 @@ def _clone_plays_as_it_did(run: StoredRun) -> bool | None:
 
 
 @lru_cache(maxsize=32)
-def _baselines(task: str, definition: str, seed: int, num_episodes: int) -> dict[str, Episodes]:
+def _baselines(task: str, definition: str, seed: int, num_episodes: int) -> dict[str, dict[str, float]]:
     domain, played = defined_domain(task, json.loads(definition)), {}
     for name in compared_experts(domain):
         with suppress(NoOptimum):
             expert = make_expert(domain, name, CPU)
             if is_affordable(expert):
                 starts, title = seed_for(Purpose.VALIDATION, seed), f"Evaluating {name} for the curves"
-                played[name] = evaluate(expert, domain, num_episodes, starts, CPU, title)
-    return {name: replace(episodes, steps=episodes.charged_steps(domain)) for name, episodes in played.items()}
+                played[name] = evaluate(expert, domain, num_episodes, starts, CPU, title).means(domain)
+    return played

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from benchmarks.gpu_check import steps
 from benchmarks.gpu_check.schedule import Record, Stage, Step
-from taxi_il.evaluation.benchmark_config import BenchmarkConfig
+from taxi_il.evaluation.config import BenchmarkConfig
 from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.training.config import Device
 

@@ -18,8 +18,7 @@ from agents.evaluation.lineup import line_up
 from agents.evaluation.speed import Stopwatch, benchmark, random_steps, worlds_within
 from benchmarks.gpu_check.schedule import Record
 from taxi_il.domains.registry import load_domain
-from taxi_il.evaluation.benchmark_config import BenchmarkConfig
-from taxi_il.evaluation.config import PlayConfig
+from taxi_il.evaluation.config import BenchmarkConfig, PlayConfig
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.training.config import Device
@@ -114,7 +113,7 @@ def train_and_score(
     tuned = timed(FinetuneConfig(init=clone, out=out / "ppo_finetune", device=device, **settings))
     # A lower bound is a long search on the CPU, and the goal does not need one.
     lineup = replace(line_up(PlayConfig(policies=(str(tuned),), device=device)), bound=None)
-    expert, agent = lineup.compare(episodes).scores()
+    expert, agent = lineup.compare(episodes).rows()
     assert agent.solved is not None
     reached = Goal(agent.solved.value, agent.mean_steps.value / expert.mean_steps.value)
     gap = agent.gap.value if agent.gap else None

@@ -7,6 +7,7 @@ from typing import Any, Self
 from taxi_il.core.domain import Domain
 from taxi_il.evaluation.episodes import Episodes
 from taxi_il.evaluation.intervals import Estimate, mean_of
+from taxi_il.evaluation.wording import decimal_places, title_of_mean
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,12 @@ class Change:
     def __str__(self) -> str:
         """A sentence without its subject."""
         value, _, high = self.difference
-        margin = "" if high is None else f" ± {high - value:.3f} (paired, 95%)"
+        places = decimal_places(self.score, [self.before, self.before + value])
+        margin = "" if high is None else f" ± {high - value:.{places + 1}f} (paired, 95%)"
         verdict = "a gain" if self.is_gain else "a loss" if self._lies_towards(-self.sign) else "no gain beyond noise"
         return (
-            f"changed the mean {self.score} by {value:+.3f}{margin}, "
-            f"from {self.before:.2f} to {self.before + value:.2f}: {verdict}"
+            f"changed the {title_of_mean(self.score)} by {value:+.{places + 1}f}{margin}, "
+            f"from {self.before:.{places}f} to {self.before + value:.{places}f}: {verdict}"
         )
 
     def _lies_towards(self, sign: int) -> bool:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Self
@@ -14,12 +14,13 @@ from torch import Tensor
 
 from taxi_il.core.domain import Domain
 from taxi_il.core.policy import Policy
-from taxi_il.core.scoring import SUCCESS
+from taxi_il.core.scoring import RETURN, STEPS, SUCCESS
 from taxi_il.evaluation.changes import Change
 from taxi_il.evaluation.cross_play import Team
-from taxi_il.evaluation.episodes import Episodes, batches, counted, evaluate
-from taxi_il.evaluation.intervals import Estimate, gap_of, mean_across_seeds, mean_of, share_of
+from taxi_il.evaluation.episodes import Episodes, batches, evaluate
+from taxi_il.evaluation.intervals import Estimate, finite_mean, gap_of, mean_across_seeds, mean_of, share_of
 from taxi_il.evaluation.progress import EvaluationProgress
+from taxi_il.evaluation.wording import counted
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
@@ -29,7 +30,7 @@ OPTIMAL = "optimal"
 
 
 @dataclass(frozen=True)
-class Entrant:
+class NamedPolicy:
     name: str
     policy: Policy
     features: str | None = None
@@ -40,11 +41,11 @@ class Entrant:
     is_baseline: bool = False
     """Whether it is the expert that the others are measured against."""
     clone: str | None = None
-    """The name of the entrant that it was fine-tuned from."""
+    """The name of the policy that it was fine-tuned from."""
 
 
 @dataclass(frozen=True)
-class Score:
+class Row:
     """One row of a comparison. A measure that does not apply is None."""
 
     name: str
@@ -71,6 +72,28 @@ class Score:
     """How many of those that ran out of time were getting nowhere."""
     seeds: int = 1
     """Above one, the row is the mean over that many runs, and its intervals allow for them and for the starts."""
+    metrics: dict[str, Estimate | None] = field(default_factory=dict)
+    """The domain's own, each over the episodes in which it has a value."""
+    metrics_vs_expert: dict[str, Estimate | None] = field(default_factory=dict)
+    metrics_vs_clone: dict[str, Estimate | None] = field(default_factory=dict)
+
+    def estimates(self) -> dict[str, Estimate | None]:
+        """All of them, by the names of their columns."""
+        names = (own.name for own in fields(self) if own.type in (Estimate, Estimate | None))
+        return (
+            {name: getattr(self, name) for name in names}
+            | self.metrics
+            | {f"{name}_vs_expert": estimate for name, estimate in self.metrics_vs_expert.items()}
+            | {f"{name}_vs_clone": estimate for name, estimate in self.metrics_vs_clone.items()}
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        def plain(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: plain(own) for name, own in value.items()}
+            return value._asdict() if isinstance(value, Estimate) else value
+
+        return {name: plain(own) for name, own in vars(self).items() if self.metrics or not name.startswith("metrics")}
 
 
 @dataclass(frozen=True)
@@ -78,67 +101,50 @@ class Comparison:
     domain: Domain
     seed: int
     """What the starts were drawn from."""
-    entrants: Sequence[Entrant]
-    episodes: dict[str, Episodes]
-    optimal_steps: np.ndarray | None
+    policies: Sequence[NamedPolicy]
+    episodes: dict[str, Episodes] = field(default_factory=dict)
+    optimal_steps: np.ndarray | None = None
     """For each start; infinite where it cannot be solved."""
     notes: Sequence[str] = ()
     device: torch.device = CPU
     bound_steps: np.ndarray | None = None
     """For each start, where there is no optimum: steps that no policy can beat, and perhaps none can reach."""
     cross_play: dict[tuple[str, str], Estimate] = field(default_factory=dict)
-    """The mean return of each ordered pair of entrants, where that was asked for."""
+    """The mean return of each ordered pair of policies, where that was asked for."""
 
-    @classmethod
-    def play(
-        cls,
-        domain: Domain,
-        entrants: Sequence[Entrant],
-        num_episodes: int,
-        seed: int,
-        optimum: Callable[[Tensor], Tensor] | None = None,
-        device: torch.device = CPU,
-        notes: Sequence[str] = (),
-        bound: Callable[[Tensor], Tensor] | None = None,
-    ) -> Self:
-        """`optimum` and `bound` give their steps from a batch of first observations."""
-        episodes = {
-            entrant.name: _evaluate(entrant.name, entrant.policy, domain, num_episodes, seed, device)
-            for entrant in entrants
-        }
-        notes = [*notes, *(f"For {name}, {cut}." for name, own in episodes.items() if (cut := own.cut_report()))]
-        notes += [note for name, own in episodes.items() for note in _agent_failures_overcome(name, own, domain)]
-        notes += [f"{own.name} {caveat}." for own in entrants for caveat in own.policy.caveats(domain)]
+    def played(self, num_episodes: int) -> Self:
+        notes = list(self.notes)
+        episodes = {named.name: self._play(named, num_episodes, notes) for named in self.policies}
+        notes += [note for name, own in episodes.items() for note in _not_in_the_table(name, own, self.domain)]
+        notes += [f"{named.name} {caveat}." for named in self.policies for caveat in named.policy.caveats(self.domain)]
+        return replace(self, episodes=episodes, notes=notes)
 
-        def for_each_start(steps_from: Callable[[Tensor], Tensor] | None) -> np.ndarray | None:
-            if steps_from is None:
-                return None
-            parts = []
-            with closing(EvaluationProgress("Finding the fewest steps", num_episodes)) as progress:
-                for batch in batches(domain, num_episodes, seed):
-                    progress.begin_batch(batch.num_envs)
-                    parts.append(steps_from(batch.reset()).numpy())
-                    progress.update()
-            return np.concatenate(parts)
-
-        return cls(domain, seed, entrants, episodes, for_each_start(optimum), notes, device, for_each_start(bound))
+    def for_each_start(self, steps_from: Callable[[Tensor], Tensor]) -> np.ndarray:
+        """`steps_from` gives the optimum's or the bound's steps from a batch of first observations."""
+        parts = []
+        with closing(EvaluationProgress("Finding the fewest steps", self.num_episodes)) as progress:
+            for batch in batches(self.domain, self.num_episodes, self.seed):
+                progress.begin_batch(batch.num_envs)
+                parts.append(steps_from(batch.reset()).numpy())
+                progress.update()
+        return np.concatenate(parts)
 
     @property
     def num_episodes(self) -> int:
-        return len(self.episodes[self.entrants[0].name].steps)
+        return len(self.episodes[self.policies[0].name].steps)
 
     @property
     def num_unsolvable(self) -> int:
         return 0 if self.fewest_steps is None else int(np.isinf(self.fewest_steps).sum())
 
     @property
-    def expert(self) -> Entrant | None:
-        return next((entrant for entrant in self.entrants if entrant.is_baseline), None)
+    def expert(self) -> NamedPolicy | None:
+        return next((named for named in self.policies if named.is_baseline), None)
 
     @property
-    def yardstick(self) -> str | None:
+    def reference(self) -> str | None:
         """What losses are measured against."""
-        if self.optimal_steps is not None or self.bound_steps is not None:
+        if self.fewest_steps is not None:
             return OPTIMAL if self.bound_steps is None else "the lower bound"
         return self.expert.name if self.expert else None
 
@@ -147,71 +153,59 @@ class Comparison:
         """The optimum's, or else the bound's."""
         return self.bound_steps if self.optimal_steps is None else self.optimal_steps
 
-    def groups(self) -> dict[str, list[Entrant]]:
-        """The seeds of one experiment together, and every other entrant alone."""
+    def groups(self) -> dict[str, list[NamedPolicy]]:
+        """The seeds of one experiment together, and every other policy alone."""
         groups = defaultdict(list)
-        for entrant in self.entrants:
-            groups[entrant.group or entrant.name].append(entrant)
+        for named in self.policies:
+            groups[named.group or named.name].append(named)
         return dict(groups)
 
-    def best_trained(self) -> Entrant | None:
-        trained = (entrant for entrant in self.entrants if entrant.run)
-        return max(
-            trained,
-            key=lambda own: (self._merits(own.name).mean(), self.episodes[own.name].returns.mean()),
-            default=None,
-        )
+    def best_trained(self) -> NamedPolicy | None:
+        def rank(named: NamedPolicy) -> tuple[float, float]:
+            return self._signed_scores(named.name).mean(), self.episodes[named.name].returns.mean()
+
+        return max((named for named in self.policies if named.run), key=rank, default=None)
 
     def fine_tuning_lines(self) -> list[str]:
         return [
             f"From {own.clone} to {own.name}, fine-tuning "
             f"{Change.between(self.episodes[own.clone], self.episodes[own.name], self.domain)}."
-            for own in self.entrants
+            for own in self.policies
             if own.clone
         ]
 
     def losses(self, name: str) -> np.ndarray:
-        """On each start, the steps beyond the yardstick's, or where steps are not the score, the return short of it.
+        """On each start, how far its score falls short of the reference's, or without one, of zero.
 
-        An unsolvable start has minus infinity. With nothing to measure against, it is minus the return.
+        An unsolvable start has minus infinity.
         """
         if self.fewest_steps is not None:
-            return self.charged_steps(name) - self.fewest_steps
-        if not self.expert or name == self.expert.name:
-            return -self.episodes[name].returns
-        return self._merits(self.expert.name) - self._merits(name)
+            return self.episodes[name].scores(self.domain) - self.fewest_steps
+        best = self._signed_scores(self.expert.name) if self.expert and name != self.expert.name else 0
+        return best - self._signed_scores(name)
 
     def worst_episodes(self, name: str, count: int) -> list[int]:
         """The numbers of the episodes with the largest losses, worst first."""
         return np.argsort(-self.losses(name), kind="stable")[:count].tolist()
 
-    def charged_steps(self, name: str) -> np.ndarray:
-        return self.episodes[name].charged_steps(self.domain)
-
     def with_cross_play(self) -> Self:
         table, notes = {}, list(self.notes)
-        for first, second in product(self.entrants, repeat=2):
+        for first, second in product(self.policies, repeat=2):
             episodes = self.episodes[first.name]
             if first is not second:
-                name, team = f"{first.name} with {second.name}", Team([first.policy, second.policy])
-                episodes = _evaluate(name, team, self.domain, self.num_episodes, self.seed, self.device)
-                notes += [f"For {name}, {cut}."] if (cut := episodes.cut_report()) else []
+                team = NamedPolicy(f"{first.name} with {second.name}", Team([first.policy, second.policy]))
+                episodes = self._play(team, self.num_episodes, notes)
             table[first.name, second.name] = mean_of(episodes.returns)
         return replace(self, cross_play=table, notes=notes)
 
-    def scores(self) -> list[Score]:
-        """A row for each entrant, and after each group of seeds one for their mean."""
-        groups = {name: [self._score(entrant) for entrant in entrants] for name, entrants in self.groups().items()}
+    def rows(self) -> list[Row]:
+        """A row for each policy, and after each group of seeds one for their mean."""
+        groups = {name: [self._row(named) for named in policies] for name, policies in self.groups().items()}
         return [
             row for name, rows in groups.items() for row in ([*rows, _across_seeds(name, rows)] if rows[1:] else rows)
         ]
 
     def as_json(self) -> dict[str, Any]:
-        def plain(score: Score) -> dict[str, Any]:
-            return {
-                name: value._asdict() if isinstance(value, Estimate) else value for name, value in vars(score).items()
-            }
-
         seats = self.domain.codec.agents
         pairs = [
             {seats[0]: first, seats[1]: second, "mean_return": estimate._asdict()}
@@ -220,87 +214,86 @@ class Comparison:
         return {
             "task": self.domain.name,
             "episodes": self.num_episodes,
-            "mean_optimal_steps": finite_mean(self.optimal_steps),
-            "mean_bound_steps": finite_mean(self.bound_steps),
+            "mean_optimal_steps": mean_of_solvable(self.optimal_steps),
+            "mean_bound_steps": mean_of_solvable(self.bound_steps),
             "unsolvable_starts": self.num_unsolvable,
             "notes": [*self.fine_tuning_lines(), *self.notes],
-            "policies": [plain(score) for score in self.scores()],
+            "policies": [row.as_json() for row in self.rows()],
         } | ({"cross_play": pairs} if pairs else {})
 
-    def _merits(self, name: str) -> np.ndarray:
+    def _play(self, named: NamedPolicy, count: int, notes: list[str]) -> Episodes:
+        try:
+            episodes = evaluate(named.policy, self.domain, count, self.seed, self.device, f"Evaluating {named.name}")
+        except InputError as error:
+            raise InputError(f"evaluating {named.name}: {error}") from None
+        notes += [f"For {named.name}, {cut}."] if (cut := episodes.cut_report()) else []
+        return episodes
+
+    def _signed_scores(self, name: str) -> np.ndarray:
         """The score on each start, signed so that more is better."""
         return self.domain.scoring.sign * self.episodes[name].scores(self.domain)
 
-    def _score(self, entrant: Entrant) -> Score:
-        episodes, steps = self.episodes[entrant.name], self.charged_steps(entrant.name)
-        measures: dict[str, Any] = {"sample": entrant.policy.sample, "clone": entrant.clone}
-        scoring, solved = self.domain.scoring, episodes.outcomes == SUCCESS
-        if scoring.outcomes:
-            measures["solved"] = share_of(solved)
-            measures["failures"] = {
-                name: int((episodes.outcomes == code).sum()) for name, code in scoring.failures.items()
-            }
-            measures["failure_steps"] = {
-                name: float(episodes.outcome_steps()[episodes.outcomes == code].mean())
-                for name, code in scoring.failures.items()
-                if measures["failures"][name]
-            }
-        if scoring.minimizes_steps and solved.any():
-            measures["steps_when_solved"] = mean_of(steps[solved])
-        if episodes.deadlocked is not None:
-            measures["deadlocks"] = int(episodes.deadlocked.sum())
-        if self.bound_steps is not None and (solvable := np.isfinite(self.bound_steps)).any():
-            measures["gap_to_bound"] = gap_of(steps[solvable], self.bound_steps[solvable])
-        for role, other in (("expert", self.expert and self.expert.name), ("clone", entrant.clone)):
-            if other and other != entrant.name:
-                measures[f"return_vs_{role}"] = mean_of(episodes.returns - self.episodes[other].returns)
-                if scoring.minimizes_steps:
-                    measures[f"steps_vs_{role}"] = mean_of(steps - self.charged_steps(other))
-        if self.optimal_steps is not None and (solvable := np.isfinite(self.optimal_steps)).any():
-            measures["gap"] = gap_of(steps[solvable], self.optimal_steps[solvable])
+    def _row(self, named: NamedPolicy) -> Row:
+        episodes, scoring = self.episodes[named.name], self.domain.scoring
+        values, solved = episodes.by_metric(self.domain), episodes.outcomes == SUCCESS
+        steps, failed = values[STEPS], {cause: episodes.outcomes == code for cause, code in scoring.failures.items()}
+        row: dict[str, Any] = {
+            "sample": named.policy.sample,
+            "clone": named.clone,
+            "solved": share_of(solved) if scoring.outcomes else None,
+            "steps_when_solved": finite_mean(steps[solved]) if scoring.minimizes_steps else None,
+            "failures": {cause: int(own.sum()) for cause, own in failed.items()},
+            "failure_steps": {
+                cause: float(episodes.outcome_steps()[own].mean()) for cause, own in failed.items() if own.any()
+            },
+            "deadlocks": None if episodes.deadlocked is None else int(episodes.deadlocked.sum()),
+            "metrics": {name: finite_mean(values[name]) for name in scoring.metrics},
+        }
+        for role, other in (("expert", self.expert and self.expert.name), ("clone", named.clone)):
+            theirs = self.episodes[other].by_metric(self.domain) if other and other != named.name else {}
+            paired = {name: finite_mean(values[name] - theirs[name]) for name in theirs}
+            row[f"return_vs_{role}"] = paired.get(RETURN)
+            row[f"steps_vs_{role}"] = paired.get(STEPS) if scoring.minimizes_steps else None
+            row[f"metrics_vs_{role}"] = {name: paired.get(name) for name in scoring.metrics}
+        if (fewest := self.fewest_steps) is not None and (solvable := np.isfinite(fewest)).any():
+            row["gap_to_bound" if self.optimal_steps is None else "gap"] = gap_of(steps[solvable], fewest[solvable])
             # With chance the optimum is an expectation, and one episode's length is mostly luck.
-            if not self.domain.traits.has_chance:
-                measures["played_optimally"] = share_of((solved & (steps <= self.optimal_steps))[solvable])
-        return Score(entrant.name, entrant.features, mean_of(episodes.returns), mean_of(steps), **measures)
+            if "gap" in row and not self.domain.traits.has_chance:
+                row["played_optimally"] = share_of((solved & (steps <= fewest))[solvable])
+        return Row(named.name, named.features, mean_of(episodes.returns), mean_of(steps), **row)
 
 
-def _evaluate(name: str, policy: Policy, domain: Domain, count: int, seed: int, device: torch.device) -> Episodes:
-    try:
-        return evaluate(policy, domain, count, seed, device, f"Evaluating {name}")
-    except InputError as error:
-        raise InputError(f"evaluating {name}: {error}") from None
-
-
-def _agent_failures_overcome(name: str, episodes: Episodes, domain: Domain) -> Iterator[str]:
-    """The table's failures are of unsolved episodes, so would not show a crash that the other agents made up for."""
+def _not_in_the_table(name: str, episodes: Episodes, domain: Domain) -> Iterator[str]:
+    """Notes on crashes that the other agents made up for, and on the episodes that a metric's mean leaves out."""
     for code in domain.scoring.failures.values():
         if count := int(((episodes.agent_failures == code) & (episodes.outcomes == SUCCESS)).sum()):
             yield f"For {name}, {counted(count, 'solved episode')} lost an agent: {domain.scoring.name_of(code)}."
+    for metric, values in episodes.own_metrics.items():
+        if count := int(np.isnan(values).sum()):
+            yield f"For {name}, {metric} leaves out {counted(count, 'episode')} in which it has no value."
 
 
-def finite_mean(steps: np.ndarray | None) -> float | None:
-    """Over the starts that can be solved, if there are any."""
-    return float(steps[np.isfinite(steps)].mean()) if steps is not None and np.isfinite(steps).any() else None
+def mean_of_solvable(steps: np.ndarray | None) -> float | None:
+    return mean.value if steps is not None and (mean := finite_mean(steps)) else None
 
 
-def _across_seeds(name: str, rows: list[Score]) -> Score:
-    measures: dict[str, Any] = {
-        measure: mean_across_seeds([getattr(row, measure) for row in rows])
-        for measure in vars(rows[0])
-        if all(isinstance(getattr(row, measure), Estimate) for row in rows)
-    }
-    for share in measures.keys() & {"solved", "played_optimally"}:
-        measures[share] = Estimate(*np.clip(measures[share], 0, 1).tolist())
-    if len({row.sample for row in rows}) == 1:
-        measures["sample"] = rows[0].sample
-    if rows[0].deadlocks is not None:
-        measures["deadlocks"] = sum(row.deadlocks or 0 for row in rows)
-    failures = {cause: sum(row.failures[cause] for row in rows) for cause in rows[0].failures}
-    measures["failure_steps"] = {
+def _across_seeds(name: str, rows: list[Row]) -> Row:
+    def mean(values: list[Any]) -> Any:
+        """Estimates are averaged, and anything else is kept where all the seeds agree."""
+        if isinstance(values[0], dict):
+            return {key: mean([own.get(key) for own in values]) for key in values[0]}
+        if all(isinstance(value, Estimate) for value in values):
+            return mean_across_seeds(values)
+        return values[0] if len(set(values)) == 1 else None
+
+    means = mean([vars(row) for row in rows])
+    for share in ("solved", "played_optimally"):
+        means[share] = means[share] and Estimate(*np.clip(means[share], 0, 1).tolist())
+    means["deadlocks"] = None if rows[0].deadlocks is None else sum(row.deadlocks or 0 for row in rows)
+    means["failures"] = {cause: sum(row.failures[cause] for row in rows) for cause in rows[0].failures}
+    means["failure_steps"] = {
         cause: sum(row.failures[cause] * row.failure_steps.get(cause, 0) for row in rows) / count
-        for cause, count in failures.items()
+        for cause, count in means["failures"].items()
         if count
     }
-    return Score(
-        f"{name} (mean of {len(rows)} seeds)", rows[0].features, failures=failures, seeds=len(rows), **measures
-    )
+    return Row(**means | {"name": f"{name} (mean of {len(rows)} seeds)", "seeds": len(rows), "clone": None})

@@ -1,11 +1,11 @@
-"""The settings of the commands that play policies."""
+"""The settings of the commands evaluate, watch and benchmark."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
 
-from taxi_il.training.config import Device, Fraction, Natural
+from taxi_il.training.config import Count, Device, Fraction, Natural, Positive
 from taxi_il.utils.validation import POSITIONAL, Checked, Flag
 
 XAxis = Literal["steps", "seconds", "labels"]
@@ -58,3 +58,28 @@ class WatchConfig(PlayConfig):
     """Play the starts on which the first trained policy loses most against the optimum, or else the expert."""
     gif: Path | None = None
     """Write an animated GIF here, instead of playing in the terminal."""
+
+
+class BenchmarkConfig(Checked):
+    """Measure the steps per second of the simulator, the expert and training, beside the domain's usual package."""
+
+    task: str = "pickup3"
+    """A named task, a TOML file or a domain's Python file."""
+    num_envs: tuple[Count, ...] = (1, 64, 512, 4096, 16_384, 131_072, 1_048_576)
+    """The numbers of worlds to measure. The default leaves out those that would take more than a gigabyte."""
+    seconds: Positive = 1.0
+    """How long each measurement runs, after its compile and warm-up."""
+    training: bool = True
+    """Measure DAgger and PPO too."""
+    compile: bool = False
+    """Train with torch.compile."""
+    cuda_graphs: bool = False
+    """On a GPU, train with CUDA graphs."""
+    seed: Natural = 0
+    """Seeds the worlds and the actions."""
+    device: Device = "auto"
+    """Where everything runs."""
+    json_file: Annotated[Path | None, Flag("json")] = None
+    """Also write the figures here, as JSON."""
+    plot: Path | None = None
+    """Also draw them here, as a PNG or SVG file."""

@@ -5,7 +5,8 @@ import math
 import warnings
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,8 +15,10 @@ from torch import Tensor
 from taxi_il.core.batch import BatchEnv, Step
 from taxi_il.core.domain import Domain
 from taxi_il.core.policy import Policy
-from taxi_il.core.scoring import SUCCESS
+from taxi_il.core.scoring import RETURN, STEPS, SUCCESS
+from taxi_il.evaluation.intervals import finite_mean
 from taxi_il.evaluation.progress import EvaluationProgress
+from taxi_il.evaluation.wording import counted
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
@@ -40,11 +43,17 @@ class Episodes:
     agent_failures: np.ndarray | None = None
     """The code of a failure that struck an agent while others could go on, or 0."""
     agent_failure_steps: np.ndarray | None = None
+    own_metrics: dict[str, np.ndarray] = field(default_factory=dict)
+    """The domain's own, by name. NaN where an episode has no value."""
 
     @classmethod
     def joined(cls, parts: list["Episodes"]) -> "Episodes":
-        names = [name for name, column in vars(parts[0]).items() if column is not None]
-        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+        def join(columns: list[Any]) -> Any:
+            if isinstance(columns[0], dict):
+                return {name: join([own[name] for own in columns]) for name in columns[0]}
+            return None if columns[0] is None else np.concatenate(columns)
+
+        return cls(**join([vars(part) for part in parts]))
 
     def charged_steps(self, domain: Domain) -> np.ndarray:
         """Where steps are the score, a failed episode counts as the limit, so that dying early does not look quick."""
@@ -52,8 +61,15 @@ class Episodes:
             return self.steps
         return np.where(self.outcomes == SUCCESS, self.steps, np.maximum(self.steps, domain.traits.step_limit or 0))
 
+    def by_metric(self, domain: Domain) -> dict[str, np.ndarray]:
+        return {RETURN: self.returns, STEPS: self.charged_steps(domain), **self.own_metrics}
+
     def scores(self, domain: Domain) -> np.ndarray:
-        return self.charged_steps(domain) if domain.scoring.minimizes_steps else self.returns
+        return self.by_metric(domain)[domain.scoring.score]
+
+    def means(self, domain: Domain) -> dict[str, float]:
+        """Of each metric that has a value in some episode."""
+        return {name: mean.value for name, values in self.by_metric(domain).items() if (mean := finite_mean(values))}
 
     def outcome_steps(self) -> np.ndarray:
         """When each outcome came about. A taxi that crashes at step 9 gives 9, however long the others drive on."""
@@ -77,7 +93,7 @@ class Episodes:
                 f"validation cuts episodes of {domain.name} after {self.steps.max():,} steps, before their own end",
                 stacklevel=2,
             )
-        metrics = {"eval_return": float(self.returns.mean()), "eval_steps": float(self.charged_steps(domain).mean())}
+        metrics = {f"eval_{name}": mean for name, mean in self.means(domain).items()}
         if domain.scoring.minimizes_steps:
             metrics["eval_solved"] = float((self.outcomes == SUCCESS).mean())
         return metrics
@@ -86,10 +102,6 @@ class Episodes:
 def validation_measures(domain: Domain) -> dict[str, int]:
     """The `metrics` that rank checkpoints. The return breaks ties, as between two policies that solve nothing."""
     return {f"eval_{domain.scoring.score}": domain.scoring.sign, "eval_return": 1}
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def evaluate(
@@ -115,7 +127,7 @@ def play_and_judge(
     on_frame: Callable[[Step], None] | None = None,
     progress: EvaluationProgress | None = None,
 ) -> Episodes:
-    """`play`, with what the domain can add: which episodes were deadlocked, and when one began to fail."""
+    """`play`, with what the domain can add: its own metrics, which episodes deadlocked, and when one began to fail."""
     frames, diagnostics, limit = itertools.count(), domain.diagnostics(), domain.traits.step_limit
     when_window_opened = []
     agent_failures, agent_failure_steps = np.zeros(batch.num_envs, np.int8), np.zeros(batch.num_envs, np.int64)
@@ -139,9 +151,10 @@ def play_and_judge(
         made_no_headway = (diagnostics.work_left(batch.latest.obs) >= when_window_opened[0]).cpu().numpy()
         timed_out = (episodes.steps == limit) & (episodes.outcomes == domain.scoring.failures["out_of_time"])
         deadlocked = made_no_headway & timed_out
-    return replace(
-        episodes, deadlocked=deadlocked, agent_failures=agent_failures, agent_failure_steps=agent_failure_steps
-    )
+    # Only a domain on the simulator has metrics. An evaluation's worlds do not restart, so each is as it ended.
+    own_metrics = domain.scoring.measure(cast(Any, batch).worlds.numpy()) if domain.scoring.metrics else {}
+    episodes = replace(episodes, agent_failures=agent_failures, agent_failure_steps=agent_failure_steps)
+    return replace(episodes, deadlocked=deadlocked, own_metrics=own_metrics)
 
 
 def batches(

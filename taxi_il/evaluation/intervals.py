@@ -24,6 +24,11 @@ def mean_of(samples: np.ndarray) -> Estimate:
     return Estimate(mean, mean - margin, mean + margin)
 
 
+def finite_mean(samples: np.ndarray) -> Estimate | None:
+    """Of the finite samples, if there are any."""
+    return mean_of(samples[np.isfinite(samples)]) if np.isfinite(samples).any() else None
+
+
 def share_of(flags: np.ndarray) -> Estimate:
     """With the Clopper-Pearson interval, which stays honest at 0% and 100%."""
     hits, misses = int(flags.sum()), int((~flags).sum())

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from taxi_il.core.scoring import Scoring
 from taxi_il.evaluation.config import XAxis
 from taxi_il.evaluation.stored_runs import StoredRun, alike_runs
 from taxi_il.training.locations import PARAMS
@@ -21,6 +22,8 @@ class CurveOptions:
     is_clone_unchanged: CloneCheck = lambda run: True
     joint_features: Collection[str] = ()
     """Those with which one sample of a buffer holds a whole team's labels, so that its size does not count them."""
+    scoring: Scoring = field(default_factory=Scoring)
+    """Its score gets the main panel."""
 
 
 @dataclass
@@ -35,9 +38,11 @@ class Curve:
     start: float
     """What its clone had spent."""
 
-    def values(self, measure: str) -> np.ndarray:
-        """[runs, points]"""
-        return np.array([np.interp(self.steps, *_series(run, measure)) for run in self.runs])
+    def values(self, metric: str) -> np.ndarray:
+        """[runs, points]: its mean in validation, or NaN where it had none."""
+        logged = ([row for row in run.rows if "eval_return" in row] for run in self.runs)
+        series = (np.array([(row["steps"], row.get(f"eval_{metric}", np.nan)) for row in rows]) for rows in logged)
+        return np.array([np.interp(self.steps, *own.T) for own in series])
 
 
 def task_of(run: StoredRun) -> tuple[str, str]:

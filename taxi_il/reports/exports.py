@@ -2,13 +2,11 @@
 
 import csv
 import json
-from dataclasses import fields
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from taxi_il.evaluation.comparison import Comparison, Score
-from taxi_il.evaluation.intervals import Estimate
+from taxi_il.evaluation.comparison import Comparison, Row
 from taxi_il.utils.files import write_atomically
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -19,21 +17,20 @@ def write_json(path: Path, comparison: Comparison) -> None:
 
 
 def write_csv(path: Path, comparison: Comparison) -> None:
-    """A row for each score. An estimate takes three columns, and a measure that does not apply is left empty."""
-    rows = [_cells(score) for score in comparison.scores()]
-    text = StringIO()
-    writer = csv.DictWriter(text, rows[0])
-    writer.writeheader()
-    writer.writerows(rows)
+    """An estimate takes three columns, and a measure that does not apply is left empty."""
+    rows, text = [_cells(row) for row in comparison.rows()], StringIO()
+    csv.writer(text).writerows(map(_as_text, line) for line in (rows[0], *(row.values() for row in rows)))
     write_atomically(path, text.getvalue().encode())
 
 
-def _cells(score: Score) -> dict[str, Any]:
-    # A spreadsheet would run a name such as =1+1, and shows it as text after an apostrophe.
-    name = f"'{score.name}" if score.name.startswith(_FORMULA_STARTS) else score.name
-    cells: dict[str, Any] = {"name": name, "features": score.features, "sample": score.sample, "seeds": score.seeds}
-    for measure in (field.name for field in fields(Score) if field.type in (Estimate, Estimate | None)):
-        columns = measure, f"{measure}_low", f"{measure}_high"
-        cells.update(zip(columns, getattr(score, measure) or (None,) * 3, strict=True))
-    cells |= score.failures | ({} if score.deadlocks is None else {"deadlocks": score.deadlocks})
-    return cells | {f"{cause}_step": score.failure_steps.get(cause) for cause in score.failures}
+def _as_text(cell: Any) -> Any:
+    """A spreadsheet would run a name such as =1+1, and shows it as text after an apostrophe."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell
+
+
+def _cells(row: Row) -> dict[str, Any]:
+    cells: dict[str, Any] = {"name": row.name, "features": row.features, "sample": row.sample, "seeds": row.seeds}
+    for name, estimate in row.estimates().items():
+        cells.update(zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True))
+    cells |= row.failures | ({} if row.deadlocks is None else {"deadlocks": row.deadlocks})
+    return cells | {f"{cause}_step": row.failure_steps.get(cause) for cause in row.failures}

@@ -2,14 +2,13 @@
 
 from base64 import b64encode
 from collections.abc import Callable
-from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from taxi_il.evaluation.comparison import Comparison, Entrant
+from taxi_il.evaluation.comparison import Comparison, NamedPolicy
 from taxi_il.evaluation.config import XAxis
 from taxi_il.reports.curve_points import CloneCheck, CurveOptions
 from taxi_il.reports.curves import X_LABELS, Baselines, curves_figure
@@ -23,39 +22,27 @@ from taxi_il.utils.files import write_atomically
 _WORST_EPISODES = 3
 
 
-@dataclass(frozen=True)
-class _Overview:
-    name: str
-    caption: str
-    png: bytes
-    legend: str
-
-
 def write_report(
     folder: Path,
     comparison: Comparison,
-    yardstick: Entrant | None,
+    reference: NamedPolicy | None,
     baselines: Baselines,
     is_clone_unchanged: CloneCheck,
     x_axis: XAxis,
 ) -> list[str]:
-    """The worst episodes stand beside `yardstick`'s play from the same starts. Returns the notes on the curves."""
+    """The worst episodes stand beside `reference`'s play from the same starts. Returns the notes on the curves."""
     curve_notes: list[str] = []
-    runs = {
-        group: [entrant.run for entrant in entrants if entrant.run] for group, entrants in comparison.groups().items()
-    }
-    joint_features = [name for name, features in comparison.domain.features.items() if features.are_joint]
-    options = CurveOptions(x_axis, is_clone_unchanged, joint_features)
+    domain = comparison.domain
+    runs = {group: [named.run for named in own if named.run] for group, own in comparison.groups().items()}
+    joint_features = [name for name, features in domain.features.items() if features.are_joint]
+    options = CurveOptions(x_axis, is_clone_unchanged, joint_features, domain.scoring)
     figures = curves_figure(runs, baselines, options, curve_notes), spread_figure(comparison)
     curves, spread = (_png(figure.savefig) if figure else None for figure in figures)
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["inline"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
-    header, *rows = table_cells(comparison)
     page = templates.get_template(REPORT_PAGE).render(
         comparison=comparison,
-        by_steps=comparison.domain.scoring.minimizes_steps,
-        header=header,
-        rows=rows,
+        cells=table_cells(comparison),
         cross_play=cross_play_cells(comparison),
         cross_play_heading=cross_play_heading(comparison) if comparison.cross_play else "",
         notes=footnotes(comparison),
@@ -64,7 +51,7 @@ def write_report(
         x_axis=x_axis,
         x_label=X_LABELS[x_axis],
         spread=spread,
-        worst=_worst_episodes(comparison, yardstick),
+        worst=_worst_episodes(comparison, reference),
     )
     # The largest first, so that a limit on size replaces none of an earlier report's files.
     write_atomically(folder / REPORT_PAGE, page.encode())
@@ -77,22 +64,19 @@ def write_report(
     return curve_notes
 
 
-def _worst_episodes(comparison: Comparison, yardstick: Entrant | None) -> dict[int, list[_Overview]]:
+def _worst_episodes(comparison: Comparison, reference: NamedPolicy | None) -> dict[int, list[tuple[Replay, bytes]]]:
     """Those of the best trained policy, or failing one, of the expert."""
     domain, subject = comparison.domain, comparison.best_trained() or comparison.expert
-    if not (subject and yardstick):
+    if not (subject and reference):
         return {}
 
-    def overview(entrant: Entrant, episode: int) -> _Overview:
-        played = Replay(entrant, domain, episode, comparison.seed, comparison.device, "rgb_array")
-        caption = played.summary()
-        if not domain.scoring.minimizes_steps:
-            caption += f", with a return of {comparison.episodes[entrant.name].returns[episode]:g}"
-        return _Overview(entrant.name, caption, _png(played.recording.overview().save), played.recording.legend)
+    def overview(named: NamedPolicy, episode: int) -> tuple[Replay, bytes]:
+        played = Replay(named, domain, episode, comparison.seed, comparison.device, "rgb_array")
+        return played, _png(played.recording.overview().save)
 
-    pair = {entrant.name: entrant for entrant in (subject, yardstick)}.values()
+    pair = {named.name: named for named in (subject, reference)}.values()
     return {
-        episode: [overview(entrant, episode) for entrant in pair]
+        episode: [overview(named, episode) for named in pair]
         for episode in comparison.worst_episodes(subject.name, 1 if domain.traits.repeats_itself else _WORST_EPISODES)
     }
 

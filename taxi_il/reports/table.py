@@ -1,18 +1,21 @@
 """A comparison as a table of text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from taxi_il.core.scoring import SUCCESS
-from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Score, finite_mean
-from taxi_il.evaluation.episodes import counted
+from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Row, mean_of_solvable
 from taxi_il.evaluation.intervals import Estimate
+from taxi_il.evaluation.wording import counted, decimal_places
 
 
 class Table(Comparison):
     """A comparison that prints as its table."""
 
     def __repr__(self) -> str:
-        return comparison_text(self)
+        parts = [heading(self), aligned(table_cells(self))]
+        if self.cross_play:
+            parts += [f"Cross-play. {cross_play_heading(self)}", aligned(cross_play_cells(self))]
+        return "\n\n".join([*parts, "\n".join(footnotes(self))]).rstrip()
 
 
 def _plus_minus(estimate: Estimate | None, style: str) -> str:
@@ -23,50 +26,48 @@ def _plus_minus(estimate: Estimate | None, style: str) -> str:
 
 
 def _share(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return ""
-    if estimate.low is None or estimate.high is None:
-        return f"{estimate.value:.2%}"
-    return f"{estimate.value:.2%} [{100 * estimate.low:.2f}, {100 * estimate.high:.2f}]"
+    return "{:.2f}% [{:.2f}, {:.2f}]".format(*(100 * (own or 0) for own in estimate)) if estimate else ""
 
 
-def _failures(score: Score) -> str:
+def _failures(row: Row) -> str:
     def detail(cause: str) -> str:
         if cause == "out_of_time":
-            return "" if score.deadlocks is None else f" ({score.deadlocks} deadlocked)"
-        return f" ({'at' if score.failures[cause] == 1 else 'mean'} step {score.failure_steps[cause]:.0f})"
+            return "" if row.deadlocks is None else f" ({row.deadlocks} deadlocked)"
+        return f" ({'at' if row.failures[cause] == 1 else 'mean'} step {row.failure_steps[cause]:.0f})"
 
     return ", ".join(
-        f"{count} {cause.replace('_', ' ')}{detail(cause)}" for cause, count in score.failures.items() if count
+        f"{count} {cause.replace('_', ' ')}{detail(cause)}" for cause, count in row.failures.items() if count
     )
 
 
-def _columns(comparison: Comparison) -> dict[str, Callable[[Score], str]]:
-    domain, expert = comparison.domain, comparison.expert and comparison.expert.name
-    by_steps = domain.scoring.minimizes_steps
-    return {
-        "policy": lambda score: score.name,
-        "features": lambda score: score.features or "",
-        "actions": lambda score: {True: "sampled", False: "greedy", None: ""}[score.sample],
-        domain.scoring.name_of(SUCCESS): lambda score: _share(score.solved),
-        "return": lambda score: _plus_minus(score.mean_return, ".2f"),
-        "steps": lambda score: _plus_minus(score.mean_steps, ".2f"),
-        "steps when solved": lambda score: _plus_minus(score.steps_when_solved, ".2f"),
-        f"{'steps' if by_steps else 'return'} vs {expert}": lambda score: _plus_minus(
-            score.steps_vs_expert if by_steps else score.return_vs_expert, "+.3f"
-        ),
-        "gap": lambda score: _plus_minus(score.gap, ".2%"),
-        "gap to bound": lambda score: _plus_minus(score.gap_to_bound, ".2%"),
-        "optimal": lambda score: f"{score.played_optimally.value:.1%}" if score.played_optimally else "",
-        "failures": _failures,
+def table_cells(comparison: Comparison) -> list[list[str]]:
+    """The header, then the rows. Columns with nothing in them are left out."""
+    rows, scoring = comparison.rows(), comparison.domain.scoring
+    places = {
+        name: decimal_places(name, [mean.value for row in rows if (mean := row.metrics.get(name))])
+        for name in (*scoring.metrics, scoring.score)
     }
 
+    def column(name: str, style: str) -> list[str]:
+        return [_plus_minus(row.estimates()[name], style) for row in rows]
 
-def table_cells(comparison: Comparison) -> list[list[str]]:
-    """The header, then a row for each score. Columns with nothing in them are left out."""
-    scores = comparison.scores()
-    columns = [[title, *(cell(score) for score in scores)] for title, cell in _columns(comparison).items()]
-    return [list(row) for row in zip(*(column for column in columns if any(column[1:])), strict=True)]
+    versus = f"{scoring.score} vs {comparison.expert and comparison.expert.name}"
+    columns = [
+        ["policy", *(row.name for row in rows)],
+        ["features", *(row.features or "" for row in rows)],
+        ["actions", *({True: "sampled", False: "greedy", None: ""}[row.sample] for row in rows)],
+        [scoring.name_of(SUCCESS), *(_share(row.solved) for row in rows)],
+        *([name, *column(name, f".{places[name]}f")] for name in scoring.metrics),
+        ["return", *column("mean_return", ".2f")],
+        ["steps", *column("mean_steps", ".2f")],
+        ["steps when solved", *column("steps_when_solved", ".2f")],
+        [versus, *column(f"{scoring.score}_vs_expert", f"+.{places[scoring.score] + 1}f")],
+        ["gap", *column("gap", ".2%")],
+        ["gap to bound", *column("gap_to_bound", ".2%")],
+        ["optimal", *(f"{row.played_optimally.value:.1%}" if row.played_optimally else "" for row in rows)],
+        ["failures", *map(_failures, rows)],
+    ]
+    return [list(row) for row in zip(*(own for own in columns if any(own[1:])), strict=True)]
 
 
 def cross_play_cells(comparison: Comparison) -> list[list[str]]:
@@ -84,17 +85,19 @@ def cross_play_heading(comparison: Comparison) -> str:
 
 
 def footnotes(comparison: Comparison) -> list[str]:
-    notes = [*comparison.fine_tuning_lines(), *comparison.notes]
-    if bound := finite_mean(comparison.bound_steps):
+    notes, scoring = [*comparison.fine_tuning_lines(), *comparison.notes], comparison.domain.scoring
+    if bound := mean_of_solvable(comparison.bound_steps):
         notes.append(f"The lower bound is {bound:.2f} steps. No policy can beat it, and none need reach it.")
-    optimum = finite_mean(comparison.optimal_steps)
+    optimum = mean_of_solvable(comparison.optimal_steps)
     if optimum and OPTIMAL not in comparison.episodes:
         notes.append(f"The optimum is {optimum:.2f} steps.")
     if comparison.num_unsolvable:
         notes.append(f"{comparison.num_unsolvable:,} of the starts cannot be solved; gap and optimal leave those out.")
-    if comparison.domain.scoring.minimizes_steps and any(sum(score.failures.values()) for score in comparison.scores()):
+    if scoring.minimizes_steps and any(sum(row.failures.values()) for row in comparison.rows()):
         notes.append("A failed episode counts as the step limit.")
-    used = {entrant.features for entrant in comparison.entrants}
+    if scoring.score in scoring.metrics:
+        notes.append(f"The score is {scoring.score}: {'higher' if scoring.sign > 0 else 'lower'} is better.")
+    used = {named.features for named in comparison.policies}
     return notes + [
         features.note for name, features in comparison.domain.features.items() if name in used and features.note
     ]
@@ -110,10 +113,3 @@ def aligned(cells: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     rows = [cells[0], ["-" * width for width in widths], *cells[1:]]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def comparison_text(comparison: Comparison) -> str:
-    parts = [heading(comparison), aligned(table_cells(comparison))]
-    if comparison.cross_play:
-        parts += [f"Cross-play. {cross_play_heading(comparison)}", aligned(cross_play_cells(comparison))]
-    return "\n\n".join([*parts, "\n".join(footnotes(comparison))]).rstrip()

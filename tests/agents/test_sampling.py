@@ -16,7 +16,7 @@ from taxi_il import eval_agent, make_env, save_model
 from taxi_il.core.sampling import EpisodeStreams
 from taxi_il.demonstrations import Demonstrations
 from taxi_il.domains.reference import DomainRef
-from taxi_il.evaluation.comparison import Entrant
+from taxi_il.evaluation.comparison import NamedPolicy
 from taxi_il.evaluation.episodes import evaluate
 from taxi_il.reports.replay import Replay
 from taxi_il.training.checkpoints import load_checkpoint
@@ -82,7 +82,7 @@ def test_a_sampled_episode_is_the_same_in_any_batch_and_in_a_replay():
     domain = agent.domain
     together = evaluate(agent, domain, 12, seed=5).steps.tolist()
     assert together != evaluate(agent.with_sampling(False), domain, 12, seed=5).steps.tolist()
-    assert [Replay(Entrant("", agent), domain, number, 5, CPU, "ansi").steps for number in range(12)] == together
+    assert [Replay(NamedPolicy("", agent), domain, number, 5, CPU, "ansi").steps for number in range(12)] == together
     domain.traits = replace(domain.traits, evaluation_batch_size=5)
     assert evaluate(agent, domain, 12, seed=5).steps.tolist() == together
 

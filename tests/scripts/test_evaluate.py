@@ -105,8 +105,8 @@ def test_the_curves_baselines_play_the_runs_own_validation_starts(monkeypatch):
     monkeypatch.setattr("agents.agent.Agent.act", lambda self, obs: BfsAgent(self.domain).act(obs))
     run = tiny_run(task="pickup3", seed=3, out="plays_like_bfs")
     played = validation_baselines(json.loads((run / "params.json").read_text()))
-    assert played["bfs"].steps.mean() == read_metrics(run)[0]["eval_steps"]
-    assert (played["optimal"].steps <= played["bfs"].steps).all()
+    assert played["bfs"]["steps"] == read_metrics(run)[0]["eval_steps"]
+    assert played["optimal"]["steps"] <= played["bfs"]["steps"]
 
 
 @pytest.mark.parametrize(

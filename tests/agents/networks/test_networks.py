@@ -70,7 +70,7 @@ def test_a_large_task_gets_smaller_batches():
     small, large = (
         tuned_settings(
             TaxiDomain(Task.from_definition("mine", {"num_taxis": taxis, "num_passengers": passengers})),
-            FinetuneConfig(),
+            FinetuneConfig(memory=4),  # so that both learn from every step
         )
         for taxis, passengers in ((1, 5), (8, 20))
     )

@@ -8,10 +8,9 @@ from scipy import stats
 
 from agents.evaluation.lineup import line_up
 from taxi_il.core.policy import FunctionPolicy, Policy
-from taxi_il.evaluation.comparison import Entrant
+from taxi_il.evaluation.comparison import NamedPolicy
 from taxi_il.evaluation.config import PlayConfig
 from taxi_il.evaluation.episodes import batches
-from taxi_il.reports.table import comparison_text
 from taxi_il.training.seeds import Purpose, seed_for
 from tests.support.watched import EASY, SLOW_FOR_BFS, write_starts, write_task
 
@@ -24,12 +23,12 @@ def corridor(folder, starts, policies=("bfs", "optimal"), **options):
 
 
 def with_constant(lineup, action):
-    return replace(lineup, entrants=[Entrant("constant", FunctionPolicy(lineup.domain.codec, lambda obs: action))])
+    return replace(lineup, policies=[NamedPolicy("constant", FunctionPolicy(lineup.domain.codec, lambda obs: action))])
 
 
 def test_scores_match_a_count_by_hand(tmp_path):
     comparison = corridor(tmp_path, [EASY, SLOW_FOR_BFS]).compare(None)
-    bfs, optimal = comparison.scores()
+    bfs, optimal = comparison.rows()
     assert (bfs.mean_steps.value, bfs.mean_return.value, bfs.solved.value) == (8, 292, 1)
     assert (bfs.gap.value, bfs.played_optimally.value) == pytest.approx((8 / 7 - 1, 0.5))
     assert (optimal.gap.value, optimal.steps_vs_expert.value, optimal.return_vs_expert.value) == (0, -1, 1)
@@ -39,7 +38,7 @@ def test_scores_match_a_count_by_hand(tmp_path):
 def test_differences_from_the_expert_are_paired_by_start():
     comparison = line_up(PlayConfig(policies=("optimal",), task="pickup3", device="cpu")).compare(200)
     paired = stats.ttest_rel(comparison.episodes["optimal"].steps, comparison.episodes["bfs"].steps)
-    bfs, optimal = comparison.scores()
+    bfs, optimal = comparison.rows()
     assert optimal.steps_vs_expert[1:] == pytest.approx(tuple(paired.confidence_interval()))
     assert optimal.steps_vs_expert.high < 0 < optimal.mean_steps.high - bfs.mean_steps.low
 
@@ -47,9 +46,9 @@ def test_differences_from_the_expert_are_paired_by_start():
 def test_unsolvable_starts_are_reported_and_kept_out_of_the_gap(tmp_path):
     with pytest.warns(UserWarning, match="no F station"):
         comparison = corridor(tmp_path, [SLOW_FOR_BFS, EASY], max_fuel=7).compare(None)
-    optimal = comparison.scores()[1]
+    optimal = comparison.rows()[1]
     assert (optimal.solved.value, optimal.gap.value, optimal.played_optimally.value) == (0.5, 0, 1)
-    assert "1 of the starts cannot be solved" in comparison_text(comparison)
+    assert "1 of the starts cannot be solved" in str(comparison)
     assert comparison.worst_episodes("bfs", 1) == [1]
     saved = json.loads(json.dumps(comparison.as_json(), allow_nan=False))
     assert (saved["unsolvable_starts"], saved["mean_optimal_steps"]) == (1, 6)
@@ -66,31 +65,31 @@ def test_unsolvable_starts_are_reported_and_kept_out_of_the_gap(tmp_path):
 def test_a_failure_has_its_cause_and_costs_the_step_limit(tmp_path, cause, options, taxis, action):
     lineup = corridor(tmp_path, [EASY | {"taxis": taxis}], ("bfs",), **options)
     comparison = with_constant(replace(lineup, optimal=None), action).compare(None)
-    score = comparison.scores()[-1]
+    score = comparison.rows()[-1]
     assert {name: count for name, count in score.failures.items() if count} == {cause: 1}
     assert (score.solved.value, score.mean_steps.value) == (0, 20)
-    assert f"1 {cause.replace('_', ' ')}" in comparison_text(comparison)
+    assert f"1 {cause.replace('_', ' ')}" in str(comparison)
 
 
 def test_a_task_with_no_optimum_gets_a_note_and_losses_against_the_bound_or_else_the_expert(tmp_path):
     lineup = corridor(tmp_path, [SLOW_FOR_BFS, EASY], ("bfs",), reward_table={"STEP": -2})
     comparison = with_constant(lineup, EAST).compare(None)
-    assert "no exact optimum for task: with a custom reward_table" in comparison_text(comparison)
-    assert all(score.gap is None for score in comparison.scores())
+    assert "no exact optimum for task: with a custom reward_table" in str(comparison)
+    assert all(score.gap is None for score in comparison.rows())
     assert comparison.losses("constant").tolist() == [12, 14]
     assert replace(comparison, bound_steps=None).losses("constant").tolist() == [10, 14]
 
 
 def test_under_wind_no_episode_is_called_optimal():
-    score = line_up(PlayConfig(policies=("bfs",), task="windy3", device="cpu")).compare(4).scores()[0]
+    score = line_up(PlayConfig(policies=("bfs",), task="windy3", device="cpu")).compare(4).rows()[0]
     assert score.gap is not None
     assert score.played_optimally is None
 
 
 def test_seeds_get_a_row_for_their_mean(tmp_path):
     lineup = corridor(tmp_path, [SLOW_FOR_BFS] * 2)
-    seeds = [Entrant(f"seed{seed}", entrant.policy, group="both") for seed, entrant in enumerate(lineup.entrants)]
-    mean = replace(lineup, entrants=seeds).compare(None).scores()[-1]
+    seeds = [NamedPolicy(f"seed{seed}", named.policy, group="both") for seed, named in enumerate(lineup.policies)]
+    mean = replace(lineup, policies=seeds).compare(None).rows()[-1]
     assert (mean.name, mean.seeds) == ("both (mean of 2 seeds)", 2)
     assert mean.mean_steps == pytest.approx((9, *stats.ttest_1samp([8, 10], 0).confidence_interval()))
 
@@ -108,12 +107,12 @@ def test_reported_starts_are_not_those_of_validation_or_training():
 
 def test_colliding_fleets_get_a_lower_bound_that_is_never_called_the_optimum():
     comparison = line_up(PlayConfig(policies=("planner",), task="fleet4", device="cpu")).compare(100)
-    bfs, planner = comparison.scores()
+    bfs, planner = comparison.rows()
     assert 0 <= planner.gap_to_bound.value < 0.05 < 0.25 < bfs.gap_to_bound.value
     assert (planner.gap, planner.played_optimally, comparison.as_json()["mean_optimal_steps"]) == (None, None, None)
     bound = comparison.as_json()["mean_bound_steps"]
     assert planner.mean_steps.value / bound - 1 == pytest.approx(planner.gap_to_bound.value)
-    assert all(part in comparison_text(comparison) for part in ("gap to bound", f"The lower bound is {bound:.2f}"))
+    assert all(part in str(comparison) for part in ("gap to bound", f"The lower bound is {bound:.2f}"))
 
 
 def test_a_bound_that_would_be_untrue_or_slow_is_left_out_with_the_reason(tmp_path):
@@ -125,13 +124,13 @@ def test_a_bound_that_would_be_untrue_or_slow_is_left_out_with_the_reason(tmp_pa
     ):
         task = write_task(tmp_path / "task.toml", **fleet | changes)
         comparison = line_up(PlayConfig(policies=("bfs",), task=task, device="cpu")).compare(200)
-        assert comparison.scores()[0].gap_to_bound is None
-        assert reason in comparison_text(comparison)
+        assert comparison.rows()[0].gap_to_bound is None
+        assert reason in str(comparison)
 
 
 def test_a_deadlock_is_told_from_being_slow_and_steps_when_solved_leave_both_out(tmp_path):
     lineup = corridor(tmp_path, [EASY, SLOW_FOR_BFS], step_limit=20)
-    bfs = lineup.entrants[0].policy
+    bfs = lineup.policies[0].policy
 
     class Dawdler(Policy):
         """Waits twice, by driving into a wall, after each of the expert's steps."""
@@ -141,14 +140,14 @@ def test_a_deadlock_is_told_from_being_slow_and_steps_when_solved_leave_both_out
         def act(self, obs):
             return bfs.act(obs) * (next(self.steps) % 3 == 0)
 
-    slow = replace(lineup, entrants=[Entrant("slow", Dawdler())]).compare(None)
+    slow = replace(lineup, policies=[NamedPolicy("slow", Dawdler())]).compare(None)
     stuck = with_constant(lineup, WEST).compare(None)
-    assert [(row.failures["out_of_time"], row.deadlocks) for row in (slow.scores()[1], stuck.scores()[1])] == [
+    assert [(row.failures["out_of_time"], row.deadlocks) for row in (slow.rows()[1], stuck.rows()[1])] == [
         (1, 0),
         (2, 2),
     ]
-    assert (slow.scores()[1].steps_when_solved.value, slow.scores()[1].mean_steps.value) == (16, 18)
-    assert "2 out of time (2 deadlocked)" in comparison_text(stuck)
+    assert (slow.rows()[1].steps_when_solved.value, slow.rows()[1].mean_steps.value) == (16, 18)
+    assert "2 out of time (2 deadlocked)" in str(stuck)
 
 
 def test_a_start_file_names_its_task_in_any_case_or_by_its_file(tmp_path):

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from agents import FinetuneConfig, ImitationConfig, PpoConfig
-from taxi_il.evaluation.episodes import Episodes
 from taxi_il.reports.curve_points import CurveOptions
 from taxi_il.reports.curves import curves_figure
 from taxi_il.utils.errors import InputError
@@ -27,8 +26,8 @@ def logged(folder, config, mean_steps):
 
 def baselines(params):
     """Each seed's starts are two steps longer than the one before's."""
-    steps = {"bfs": np.array([18.4]), "optimal": np.array([18.0])}
-    return {name: Episodes(300 - own, own + 2 * params["seed"], np.ones(1)) for name, own in steps.items()}
+    steps = {"bfs": 18.4, "optimal": 18.0}
+    return {name: {"return": 300 - own, "steps": own + 2 * params["seed"]} for name, own in steps.items()}
 
 
 def drawn(axes):
