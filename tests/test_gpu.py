@@ -125,6 +125,6 @@ def test_without_the_extra_the_gpu_learns_over_the_cpu_simulator(monkeypatch, ca
     assert read_metrics(tmp_path)[-1]["steps"] == 2048
 
 
-def test_an_outside_environment_trains_on_the_gpu(tmp_path):
+def test_an_external_environment_trains_on_the_gpu(tmp_path):
     train(PpoConfig(env_id="CartPole-v1", out=tmp_path, device="cuda", n_timesteps=20_000))
     assert read_metrics(tmp_path)[-1]["eval_return"] > 100

@@ -104,7 +104,7 @@ class DatasetSamples:
             obs, labels, alive = (rows[acting][:, None] for rows in (obs, labels, alive))
         features, masks = agent.preprocess(obs), agent.masks(obs)
         if features.is_floating_point():
-            features = features.nan_to_num()  # an outside agent that has gone is marked by NaN
+            features = features.nan_to_num()  # an external agent that has gone is marked by NaN
         labels = agent.shield.choices_towards(features, labels) if agent.shield else labels
         if observes:
             agent.model.observe(features, alive, Cluster())  # every process sees the same

@@ -15,7 +15,7 @@ class Codec(ABC):
     """One agent is spoken to directly, and several through dicts keyed by their names."""
 
     agents: list[Any]
-    """Their names, which an outside environment may make of anything hashable."""
+    """Their names, which an external environment may make of anything hashable."""
     speaks_dicts: bool
     action_space: ActionSpace
     observation_size: int

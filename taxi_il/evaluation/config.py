@@ -38,7 +38,7 @@ class EvaluateConfig(PlayConfig):
     """Compare policies on the same starts. With none named: random, the expert, the task's runs and the optimum."""
 
     episodes: int | None = Field(None, ge=1, le=10_000_000)
-    """Default: all of --starts, else 10,000 on the simulator, and 100 in a kitchen or an outside environment."""
+    """Default: all of --starts, else 10,000 on the simulator, and 100 in a kitchen or an external environment."""
     cross_play: bool = False
     """For a team of two: also pair every policy with every other, in both seats, and print that table."""
     json_file: Annotated[Path | None, Flag("json")] = None

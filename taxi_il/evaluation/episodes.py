@@ -23,7 +23,7 @@ from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
 MAX_EPISODE_STEPS = 10_000
-"""Where evaluation cuts an episode of a simulated task that has no limit. Outside environments name their own cut."""
+"""Where evaluation cuts an episode of a simulated task that has no limit. External environments name their own cut."""
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ def test_a_report_does_without_metrics_and_without_an_optimum():
     assert [row["gap"] for row in csv_rows()] == ["", ""]
 
 
-def test_an_outside_environment_gets_a_table_and_curves():
+def test_an_external_environment_gets_a_table_and_curves():
     page = report(str(tiny_run(PpoConfig, env_id=COUNTDOWN, eval_episodes=1, width=8)), "--episodes", "4")
     assert re.findall('<th scope="col">(.*?)</th>', page) == ["policy", "features", "return", "steps"]
     assert page.count("<img") == 1

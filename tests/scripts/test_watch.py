@@ -88,7 +88,7 @@ def test_a_gif_has_a_frame_for_each_step_and_a_panel_for_each_policy(shown):
 
 
 @pytest.mark.parametrize(("env_id", "total"), [(COUNTDOWN, 1), (PAIR, 2)])
-def test_an_outside_run_is_shown_by_its_own_rendering(shown, env_id, total):
+def test_an_external_run_is_shown_by_its_own_rendering(shown, env_id, total):
     run = str(tiny_run(PpoConfig, env_id=env_id, eval_episodes=1, width=8))
     text = shown(run, "--worst")
     assert text.endswith(f"step 0, return 0\n1 left\nstep 1, return {total}, ended\n0 left\n\n")

@@ -1,4 +1,4 @@
-"""Small tasks, runs and outside environments for the tests of evaluation and reports."""
+"""Small tasks, runs and external environments for the tests of evaluation and reports."""
 
 import json
 from typing import ClassVar

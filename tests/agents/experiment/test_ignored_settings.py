@@ -11,7 +11,7 @@ from taxi_il.training.locations import pretrained_runs
 from taxi_il.utils.errors import InputError
 
 DATASET = Path(__file__).parents[2] / "data/formats/demonstrations_v1"
-OUTSIDE, OFFLINE = {"env_id": "CartPole-v1"}, {"demonstrations": DATASET}
+EXTERNAL, OFFLINE = {"env_id": "CartPole-v1"}, {"demonstrations": DATASET}
 MAKE_ENV = {"make_env": lambda: gymnasium.make("CartPole-v1")}
 
 
@@ -37,11 +37,11 @@ def warned_of(tmp_path, recwarn):
     ("kind", "setting", "idle_with", "used_with"),
     [
         (PpoConfig, {"task": "windy3"}, MAKE_ENV, {}),
-        (PpoConfig, {"backend": "multi_taxi"}, OUTSIDE, None),
+        (PpoConfig, {"backend": "multi_taxi"}, EXTERNAL, None),
         (PpoConfig, {"backend": "multi_taxi"}, {"task": "cartpole"}, None),
         (PpoConfig, {"backend": "simulator"}, MAKE_ENV, {}),
-        (PpoConfig, {"workers": 2}, {}, OUTSIDE),
-        (PpoConfig, {"workers": 2}, OUTSIDE | {"num_envs": 1}, OUTSIDE),
+        (PpoConfig, {"workers": 2}, {}, EXTERNAL),
+        (PpoConfig, {"workers": 2}, EXTERNAL | {"num_envs": 1}, EXTERNAL),
         (PpoConfig, {"cuda_graphs": True}, {"seeds": (0, 1)}, None),
         (PpoConfig, {"width": 8}, {"network": True}, {}),
         (PpoConfig, {"depth": 1}, {"network": True}, {}),
@@ -50,7 +50,7 @@ def warned_of(tmp_path, recwarn):
         (PpoConfig, {"sequence_length": 16}, {"memory": 4, "horizon": 8}, {"task": "search3"}),
         (PpoConfig, {"shuffle_run_length": 4}, {"memory": 4}, {}),
         (PpoConfig, {"choice_threshold": 0.1}, {"memory": 4}, {}),
-        (PpoConfig, {"choice_threshold": 0.1}, {"env_id": "Pendulum-v1"}, OUTSIDE),
+        (PpoConfig, {"choice_threshold": 0.1}, {"env_id": "Pendulum-v1"}, EXTERNAL),
         (PpoConfig, {"batch_size": 100}, {"num_envs": 2}, {}),
         (PpoConfig, {"critic_warmup": 4}, {"n_timesteps": 1}, {}),
         (PpoConfig, {"target_kl": 0.1}, {}, {"n_epochs": 2}),

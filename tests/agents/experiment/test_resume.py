@@ -196,7 +196,7 @@ def test_a_run_with_a_missing_or_swapped_file_is_refused_and_kept(config, home, 
     assert contents(run) == before
 
 
-def test_an_outside_environment_resumes_with_its_progress_and_statistics(tmp_path):
+def test_an_external_environment_resumes_with_its_progress_and_statistics(tmp_path):
     settings = {"env_id": "CartPole-v1", "out": tmp_path}
     with after_iteration(3, press_ctrl_c), pytest.raises(Interrupted):
         train(tiny("ppo", **settings))

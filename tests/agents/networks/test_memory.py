@@ -92,7 +92,7 @@ def test_fine_tuning_takes_the_clones_memory(recall, clone, tmp_path):
 
 
 @pytest.mark.parametrize("own_network", [False, True])
-def test_an_outside_environment_is_learned_with_memory(tmp_path, own_network):
+def test_an_external_environment_is_learned_with_memory(tmp_path, own_network):
     def network():
         actor, critic = (nn.Sequential(nn.Linear(1, outputs), nn.Tanh()) for outputs in (2, 1))
         return nn.ModuleDict({"actor": actor, "critic": critic}) if own_network else None
@@ -233,7 +233,7 @@ def test_a_run_with_memory_resumes_exactly(tmp_path):
         assert_same_run(train(config(out=broken, resume=True)), train(config(out=tmp_path / trainer)))
 
 
-def test_a_resumed_outside_environment_begins_its_new_episodes_with_a_blank_memory(tmp_path):
+def test_a_resumed_external_environment_begins_its_new_episodes_with_a_blank_memory(tmp_path):
     stopped, resumed = (learner_for(ppo(tmp_path, memory=4, horizon=2), Counter) for _ in range(2))
     stopped.iterate(0, 2)
     resumed.load_state_dict(stopped.state_dict())

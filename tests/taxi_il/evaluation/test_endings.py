@@ -107,6 +107,6 @@ def test_eval_agent_plays_an_aec_environment_like_its_parallel_one(convert):
     assert eval_agent(envs[0], BfsAgent(envs[0]), 2) == eval_agent(envs[1], BfsAgent(envs[1]), 2)
 
 
-def test_eval_agent_plays_an_outside_aec_environment():
+def test_eval_agent_plays_an_external_aec_environment():
     returns = eval_agent(parallel_to_aec(Pair()), lambda obs: dict.fromkeys(obs, 0), 3)
     assert set(returns) <= {2, 200}

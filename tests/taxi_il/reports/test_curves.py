@@ -81,7 +81,7 @@ def test_the_band_spans_the_seeds_without_the_luck_of_their_starts(tmp_path):
     assert legend(figure)[0] == "ppo (2 seeds)"
 
 
-def test_an_outside_environment_gets_its_return_alone(tmp_path):
+def test_an_external_environment_gets_its_return_alone(tmp_path):
     run = logged(tmp_path / "run", PpoConfig(env_id="CartPole-v1"), [200, 100])
     (axes,) = curves_figure({"run": [run]}, baselines).axes
     assert drawn(axes) == [[[0, 100], [100, 200]]]
