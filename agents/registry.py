@@ -12,6 +12,7 @@ from agents.networks.plain import ActorAndCritic, cnn_pair, mlp_pair
 from agents.networks.shield import Shield
 from agents.overcooked import network as kitchen_network
 from agents.overcooked.tuning import KitchenTuning
+from agents.presets.crowds import CrowdTuning
 from agents.taxi import fleet, fuel, routes, symbolic
 from agents.taxi.shield import Shield as FleetShield
 from agents.taxi.tuning import TaxiTuning
@@ -50,4 +51,4 @@ def network_for(domain: Domain, features: str) -> Network:
 
 
 def tuning_for(domain: Domain, config: Any) -> Tuning:
-    return _TUNINGS.get(domain.kind, Tuning)(domain, config)
+    return _TUNINGS.get(domain.kind, CrowdTuning)(domain, config)

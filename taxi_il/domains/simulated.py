@@ -19,7 +19,7 @@ from taxi_il.sim.simulator import SPECIALISE_FROM, BatchSimulator
 from taxi_il.utils.errors import parse_toml, read_text, validating
 from taxi_il.utils.hardware import CPU
 
-_CHECKED_WORLDS = 256
+_CHECKED_WORLDS, _CHECKED_AGENTS = 256, 2**16
 
 
 class SimulatedDomain(Domain):
@@ -98,7 +98,8 @@ class SimulatedDomain(Domain):
 
     def _trusted(self, device: torch.device, num_envs: int) -> torch.device:
         """Where to simulate for a learner on `device`. A GPU first shows that this kernel plays as the CPU's."""
-        device, worlds = kernel_device(device), SPECIALISE_FROM if num_envs >= SPECIALISE_FROM else _CHECKED_WORLDS
+        few = min(_CHECKED_WORLDS, -(-_CHECKED_AGENTS // len(self.codec.agents)))
+        device, worlds = kernel_device(device), SPECIALISE_FROM if num_envs >= SPECIALISE_FROM else few
         if device.type == "cuda" and (device, worlds) not in self._checked:
             check_against_cpu(self.simulator(worlds, device), self.simulator(worlds, CPU), self.codec)
             self._checked.add((device, worlds))

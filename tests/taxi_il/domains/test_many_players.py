@@ -6,6 +6,8 @@ from unittest.mock import patch
 import pytest
 import torch
 
+from agents import PpoConfig
+from agents.experiment.presets import tuned_settings
 from benchmarks import large_world
 from experts import compiled_expert
 from experts.registry import make_expert
@@ -112,6 +114,19 @@ def test_a_sound_domain_of_ten_thousand_players_passes_its_trial(kind):
     domain = kind(players=10_000)
     try_out(domain)
     assert domain.simulator(1, CPU).reset()[0, :, 5].tolist() == [0, 1] * 5_000
+
+
+def test_default_settings_shrink_with_the_players_but_a_domains_own_do_not():
+    def counts(domain, config):
+        tuned = tuned_settings(domain, config)
+        return [tuned[name] for name in ("num_envs", "n_timesteps", "eval_episodes", "batch_size")]
+
+    assert counts(Cards(players=16), PpoConfig()) == [256, 2_000_000, 1000, 1024]
+    assert counts(Cards(players=64), PpoConfig()) == [64, 500_000, 250, 1024]
+    assert counts(Cards(players=64), PpoConfig(agent_samples=False)) == [64, 500_000, 250, 256]
+    assert counts(Cards(players=10_000), PpoConfig()) == [1, 3200, 1, 1024]
+    own = type("Own", (Cards,), {"tuned": {"ppo": {"num_envs": 8}}})
+    assert counts(own(players=10_000), PpoConfig()) == [8, 3200, 1, 1024]
 
 
 def test_the_example_pays_what_its_observation_shows_and_the_benchmark_times_it(capsys):
