@@ -10,13 +10,13 @@ The compiled functions run on the CPU and on CUDA, so they allocate nothing: no 
 
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from gymnasium import spaces
 from pydantic import Field
 
 from experts import compiled_expert
 from taxi_il import CompiledDomain, Scoring, compiled, draw_below, draw_fraction, record, register_domain
+from taxi_il.grid import MOVES, distances_to, neighbours_of
 
 FLOOR = (
     ".......",
@@ -25,10 +25,10 @@ FLOOR = (
     ".##.##.",
     ".......",
 )
-PLACES = [(row, col) for row, line in enumerate(FLOOR) for col, mark in enumerate(line) if mark == "."]
-NUM_CELLS = len(PLACES)
+BLOCKED = np.array([[mark == "#" for mark in line] for line in FLOOR])
+NUM_CELLS, NUM_FREE = BLOCKED.size, int((~BLOCKED).sum())
+"""Cells are numbered `row * width + col`."""
 
-MOVES = ((-1, 0), (1, 0), (0, -1), (0, 1))
 NUM_MOVES = len(MOVES)
 HANDLE = NUM_MOVES
 """The action that picks the parcel up, or hands it over."""
@@ -40,9 +40,10 @@ CELL, GOAL, IS_LOADED, MASK = range(4)
 @compiled
 def start(rules: Any, world: Any) -> None:
     """Each world has a random stream of its own, so an episode does not depend on the batch or the device."""
-    world.cell = draw_below(world, NUM_CELLS)
-    world.parcel = draw_below(world, NUM_CELLS)
-    world.address = (world.parcel + 1 + draw_below(world, NUM_CELLS - 1)) % NUM_CELLS
+    world.cell = rules.free_cells[draw_below(world, NUM_FREE)]
+    parcel = draw_below(world, NUM_FREE)
+    world.parcel = rules.free_cells[parcel]
+    world.address = rules.free_cells[(parcel + 1 + draw_below(world, NUM_FREE - 1)) % NUM_FREE]
     world.is_loaded = False
 
 
@@ -113,18 +114,14 @@ class Courier(CompiledDomain):
 
     def tables(self) -> dict[str, np.ndarray]:
         """These join the settings in `rules`."""
-        cells = {place: cell for cell, place in enumerate(PLACES)}
-        neighbours = [
-            [cells.get((row + down, col + right), cell) for down, right in MOVES] for (row, col), cell in cells.items()
-        ]
-        distances = nx.floyd_warshall_numpy(nx.Graph(dict(enumerate(neighbours))), range(NUM_CELLS))
-        return {"neighbours": np.array(neighbours), "distances": distances.astype(int)}
+        neighbours = neighbours_of(BLOCKED)
+        return {"neighbours": neighbours, "distances": distances_to(neighbours), "free_cells": np.flatnonzero(~BLOCKED)}
 
     def draw_text(self, world: Any) -> str:
         """GIFs and reports show this too, unless you write `draw_picture`."""
         marks = [list(line) for line in FLOOR]
         parcel = world.cell if world.is_loaded else world.parcel
         for cell, mark in ((world.address, "A"), (parcel, "p"), (world.cell, "C" if world.is_loaded else "c")):
-            row, col = PLACES[cell]
+            row, col = divmod(int(cell), BLOCKED.shape[1])
             marks[row][col] = mark
         return "\n".join(" ".join(line) for line in marks)

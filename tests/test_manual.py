@@ -77,7 +77,7 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], file
 
 
-@pytest.mark.parametrize("package", ["taxi_il", "agents", "experts", "buffers"])
+@pytest.mark.parametrize("package", ["taxi_il", "taxi_il.grid", "agents", "experts", "buffers"])
 def test_every_public_name_is_in_the_manual(package):
     code = " ".join(span for text in TEXTS.values() for span in re.findall(r"(?s)```.*?```|`[^`]+`", text))
     assert {*import_module(package).__all__} - {*re.findall(r"\w+", code)} == set()

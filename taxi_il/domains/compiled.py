@@ -20,8 +20,8 @@ from taxi_il.core.transfer import Transfer
 from taxi_il.domains.compiled_steps import Reader, whole_team_dynamics
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.envs.compiled_envs import GymEnv, SimultaneousEnv, TurnTakingEnv
-from taxi_il.envs.external.spaces import MASK_KEY, SpaceCodec
-from taxi_il.envs.row_codec import OBSERVATION_KEY, RowCodec
+from taxi_il.envs.external.spaces import SpaceCodec
+from taxi_il.envs.row_codec import RowCodec
 from taxi_il.sim.fingerprint import mentions
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.sim.records import Record, Records, record_of, world_record
@@ -123,15 +123,6 @@ class CompiledDomain(SimulatedDomain):
         """A Gymnasium environment for one player. For several it is PettingZoo's, in turns or in parallel."""
         face = TurnTakingEnv if self.takes_turns else SimultaneousEnv if self.num_players > 1 else GymEnv
         return face(self, render_mode)
-
-    def observer(self) -> Callable[[np.ndarray], Any]:
-        space, entries = self.observation_space, self.codec.entries
-
-        def observe(rows: np.ndarray) -> Any:
-            obs, mask = rows[:, 0, :entries].astype(space.dtype).reshape(-1, *space.shape), rows[:, 0, entries:]
-            return {OBSERVATION_KEY: obs, MASK_KEY: mask.astype(np.int8)} if self.masks_actions else obs
-
-        return observe
 
     def reader(
         self,

@@ -141,7 +141,7 @@ def test_the_example_learns_from_its_file_and_its_checkpoint_runs_no_code(tmp_pa
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("world.cell = draw_below", "world.cell = world.cel + draw_below", r"mine.py, line \d+, in start: .*cel"),
+        ("world.cell = rules.free", "world.cell = world.cel + rules.free", r"mine.py, line \d+, in start: .*cel"),
         ("row = rows[0]", "row = rows[1]", r"mine.py, line \d+, in observe: index 1 is out of bounds"),
         ("@compiled\ndef advance", "def advance", "advance needs the @compiled decorator"),
         (
@@ -155,7 +155,7 @@ def test_the_example_learns_from_its_file_and_its_checkpoint_runs_no_code(tmp_pa
         ("compiled_expert(shortest_way)", "shortest_way", "wrapped in experts.compiled_expert"),
         ("masks_actions = True", "mask_actions = True", "did you mean `masks_actions`"),
         ("    world.is_loaded = False\n", "", r"mine.py, line \d+: start does not set all of world.is_loaded"),
-        ("world.cell = draw_below(world, ", "world.cell = np.random.randint(", r"line \d+, in start: np.random"),
+        ("parcel = draw_below(world, ", "parcel = np.random.randint(", r"line \d+, in start: np.random"),
         ("out.reward[0] += 20", "out.reward[0] += np.random.rand()", r"line \d+, in advance: np.random"),
         ("draw_fraction(world) >=", "draw_below(9) >=", r"mine.py, line \d+, in advance: draw_below\(\) missing"),
         ("def start(rules: Any, ", "def start(", r"mine.py, line \d+: start should take \(rules, world\)"),
