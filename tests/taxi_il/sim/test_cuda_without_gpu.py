@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from torch.autograd.graph import get_gradient_edge
 
 from taxi_il import make_batch
+from taxi_il.grid.distances import SEARCH
 from taxi_il.sim import kernels
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
@@ -61,9 +62,11 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
 
     # Compiling a helper asks which GPU it is for.
     monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
-    ptx = {}
+    ptx, bind = {}, kernels.Kernel.bind
 
     def compile_instead(kernel, device, grid, *arguments, **_):
+        if kernel is SEARCH:  # a map's distances are found on the host, whatever the device
+            return bind(kernel, device, grid, *arguments)
         frozen, arguments = kernels.split_constant(arguments)
         loop = kernel.loop_function("cuda", frozen, per_agent=isinstance(grid, tuple))
         types = numba.int64, numba.typeof(kernels.flatten_grid(grid, kernels.host_arrays(arguments))[1])
