@@ -177,7 +177,7 @@ def check(task):
         judged &= np.isfinite(fewest)
         np.testing.assert_array_equal(totals[np.arange(len(obs)), chosen][judged], fewest[judged])
         np.testing.assert_array_equal(play(expert, domain)[is_calm[:STARTS]], fewest[:STARTS][is_calm[:STARTS]])
-        if domain.has_chance:
+        if domain.traits.has_chance:
             check_optimum_under_chance(expert, domain, task)
     return [name for name, planner in (("optimum", expert), ("bound", bound)) if planner]
 

@@ -117,10 +117,9 @@ def test_a_shipped_policy_is_small_and_was_made_with_the_defaults(task):
     run, domain = pretrained_runs()[task], load_domain(task)
     assert sum(file.stat().st_size for file in run.iterdir()) < 1_000_000
     for name, config in (("params.json", FinetuneConfig()), ("dagger-params.json", ImitationConfig())):
+        stored = json.loads((run / name).read_text())
         # Cloning is evaluated more often by default, which changes no gradient step.
-        assert tuned_settings(domain, config).items() - json.loads((run / name).read_text()).items() <= {
-            ("eval_every", 75_000)
-        }
+        assert {key for key, value in tuned_settings(domain, config).items() if stored[key] != value} <= {"eval_every"}
 
 
 def test_the_shipped_agent_plays_the_environment():
