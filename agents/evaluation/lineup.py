@@ -23,6 +23,7 @@ from taxi_il.evaluation.comparison import OPTIMAL, RANDOM, NamedPolicy
 from taxi_il.evaluation.config import EvaluateConfig, PlayConfig
 from taxi_il.evaluation.cross_play import check_has_two_seats
 from taxi_il.reports.table import Table
+from taxi_il.training.locations import find_policy
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.utils.errors import InputError, read_text, validating
 from taxi_il.utils.hardware import resolve_device
@@ -81,9 +82,10 @@ class Lineup:
     def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
         policies, baseline = with_clones(self.policies), baseline_of(self.domain)
-        if baseline and all(named.name != baseline for named in policies):
+        if baseline and all(named.role != baseline for named in policies):
             policies = [self._expert(baseline), *policies]
-        policies = [replace(named, is_baseline=named.name == baseline) for named in policies]
+        expert = next((named for named in policies if named.role == baseline), None)
+        policies = [replace(named, is_baseline=named is expert) for named in policies]
         if cross_play:
             check_has_two_seats(self.domain)
             if not policies[1:]:
@@ -104,10 +106,10 @@ class Lineup:
 
     def reference(self) -> NamedPolicy | None:
         """The optimum, or on a task that has none, the strongest expert."""
-        if self.optimal:
-            return NamedPolicy(OPTIMAL, self.optimal)
-        experts = [name for name in compared_experts(self.domain) if name != OPTIMAL]
-        return self._expert(experts[-1]) if experts else None
+        experts = [OPTIMAL] if self.optimal else [name for name in compared_experts(self.domain) if name != OPTIMAL]
+        if not experts:
+            return None
+        return next((named for named in self.policies if named.label_of == experts[-1]), self._expert(experts[-1]))
 
     def highlights(self) -> "Lineup":
         """The experts and the trained policy that does best in a short trial, or failing all those, random play."""
@@ -121,7 +123,7 @@ class Lineup:
 
     def worst_episodes(self, count: int) -> list[int]:
         """Among the starts of a default evaluation, those on which the first trained policy, if any, loses most."""
-        subject = min(self.policies, key=lambda named: (not named.run, named.name == OPTIMAL))
+        subject = min(self.policies, key=lambda named: (not named.run, named.role == OPTIMAL))
         return replace(self, policies=[subject]).compare(None).worst_episodes(subject.name, count)
 
     def count_episodes(self, asked: int | None) -> int:
@@ -131,14 +133,15 @@ class Lineup:
         return asked or given or self.domain.traits.test_episodes
 
     def _expert(self, name: str) -> NamedPolicy:
-        return NamedPolicy(name, make_expert(self.domain, name, self.device))
+        return NamedPolicy(name, (name == OPTIMAL and self.optimal) or make_expert(self.domain, name, self.device))
 
 
 def line_up(
     config: PlayConfig, specs: Mapping[str, PolicySpec] | None = None, make_env: EnvFactory | None = None
 ) -> Lineup:
     """`specs`, by label, stand in for the config's `policies`."""
-    specs = specs or _labelled(config.policies)
+    typed = _typed_labels(config.policies)
+    specs = specs or typed
     device, seed = resolve_device(config.device), seed_for(Purpose.TEST, config.seed)
     domain = _domain(config, specs.values(), make_env).configured(config.backend, starts=config.starts)
     notes: list[str] = []
@@ -149,16 +152,18 @@ def line_up(
         specs = _labelled([RANDOM, *experts, *runs_of(domain, device, notes), *exact])
     policies: list[NamedPolicy] = []
     for label, spec in specs.items():
+        name = _built_in(spec)
+        label_of = name if label in typed and label != name else None
         # The others are measured against whoever goes by these names.
-        if label in (baseline_of(domain), OPTIMAL) and _built_in(spec) != label:
+        if label in (baseline_of(domain), OPTIMAL) and name != label:
             label = f"{label} (yours)"
         if callable(spec):
             policies.append(given_policy(label, spec, domain))
-        elif (name := _built_in(spec)) == RANDOM:
-            policies.append(NamedPolicy(label, RandomPolicy(domain.codec, seed)))
+        elif name == RANDOM:
+            policies.append(NamedPolicy(label, RandomPolicy(domain.codec, seed), label_of=label_of))
         elif name:
             expert = optimal if optimal and name == OPTIMAL else make_expert(domain, name, device)
-            policies.append(NamedPolicy(label, expert))
+            policies.append(NamedPolicy(label, expert, label_of=label_of))
         else:
             policies += trained_policies(label, str(spec), domain, device, notes)
     policies = [replace(named, policy=named.policy.with_sampling(config.sample)) for named in policies]
@@ -181,6 +186,32 @@ def line_up(
 def is_affordable(planner: Any, num_starts: float = math.inf) -> bool:
     """Whether to consult it unasked on so many starts; by default, on any number."""
     return num_starts <= getattr(planner, "affordable_starts", math.inf)
+
+
+def _typed_labels(words: Iterable[str]) -> dict[str, PolicySpec]:
+    labelled: dict[str, PolicySpec] = {}
+    for label, name in map(_label_and_policy, words):
+        if labelled.setdefault(label, name) != name:
+            raise InputError(f"{label!r} is the label of both {labelled[label]} and {name}")
+    return labelled
+
+
+def _label_and_policy(word: str) -> tuple[str, str]:
+    """Both may hold "=", as in `lr=0.1=runs/lr=0.1`, so the policy is the word's longest end that names one."""
+    starts = [0, *(at + 1 for at, letter in enumerate(word) if letter == "=")]
+    start = next((at for at in starts[:-1] if _is_stored(word[at:])), starts[-1])
+    name = _built_in(word[start:]) or word[start:]
+    label = word[: start - 1].strip() if start else name
+    if start and not (name and label and label.isprintable()):
+        raise InputError(f"{word!r} should be LABEL=POLICY, with a label of printable text")
+    return label, name
+
+
+def _is_stored(name: str) -> bool:
+    try:
+        return find_policy(runs_in(name)[0]).is_file()
+    except (InputError, OSError):  # a long label makes too long a name for a file
+        return False
 
 
 def _labelled(policies: Mapping[str, PolicySpec] | Iterable[PolicySpec] | PolicySpec) -> dict[str, PolicySpec]:

@@ -42,6 +42,12 @@ class NamedPolicy:
     """Whether it is the expert that the others are measured against."""
     clone: str | None = None
     """The name of the policy that it was fine-tuned from."""
+    label_of: str | None = None
+    """The expert, or `random`, that a command's `LABEL=POLICY` has renamed."""
+
+    @property
+    def role(self) -> str:
+        return self.label_of or self.name
 
 
 @dataclass(frozen=True)
@@ -142,10 +148,15 @@ class Comparison:
         return next((named for named in self.policies if named.is_baseline), None)
 
     @property
+    def labels(self) -> dict[str, str]:
+        """Of the experts and `random`, where they were given one."""
+        return {named.label_of: named.name for named in self.policies if named.label_of}
+
+    @property
     def reference(self) -> str | None:
         """What losses are measured against."""
         if self.fewest_steps is not None:
-            return OPTIMAL if self.bound_steps is None else "the lower bound"
+            return self.labels.get(OPTIMAL, OPTIMAL) if self.bound_steps is None else "the lower bound"
         return self.expert.name if self.expert else None
 
     @property

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from taxi_il.training.config import Count, Device, Fraction, Natural, Positive
 from taxi_il.utils.validation import POSITIONAL, Checked, Flag
@@ -11,9 +11,20 @@ from taxi_il.utils.validation import POSITIONAL, Checked, Flag
 XAxis = Literal["steps", "seconds", "labels"]
 
 
+def ending_in(*suffixes: str) -> AfterValidator:
+    """For a file whose suffix says what to write in it."""
+
+    def check(path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in suffixes:
+            raise ValueError(f"should end in {' or '.join(suffixes)}, not {str(path)!r}")
+        return path
+
+    return AfterValidator(check)
+
+
 class PlayConfig(Checked):
     policies: Annotated[tuple[str, ...], POSITIONAL] = ()
-    """Run folders, pretrained names, random, or the domain's experts, such as bfs and optimal."""
+    """Run folders, pretrained names, random, or experts such as bfs and optimal. LABEL=POLICY names one."""
     task: str | None = None
     """A named task, or a TOML, layout or Python file. Default: that of --starts or of the first run, else pickup3."""
     env_id: str | None = None
@@ -43,10 +54,14 @@ class EvaluateConfig(PlayConfig):
     """For a team of two: also pair every policy with every other, in both seats, and print that table."""
     json_file: Annotated[Path | None, Flag("json")] = None
     """Also write the table here, as JSON."""
+    table: Annotated[Path | None, ending_in(".md", ".tex")] = None
+    """Also write it here for a paper, as Markdown (.md) or LaTeX (.tex), rounded to what the intervals support."""
+    plot: Annotated[Path | None, ending_in(".svg", ".pdf")] = None
+    """Draw the runs' learning curves here, as .svg or .pdf."""
     report: Annotated[Path | None, Flag(bare="report")] = None
     """Write report.html, comparison.json, comparison.csv and curves.png in this folder; with none, in `report`."""
     x_axis: XAxis = "steps"
-    """What the report's curves are drawn against: environment steps, seconds of training, or the expert's labels."""
+    """What the curves are drawn against: environment steps, seconds of training, or the expert's labels."""
 
 
 class WatchConfig(PlayConfig):

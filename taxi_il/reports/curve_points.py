@@ -24,6 +24,8 @@ class CurveOptions:
     """Those with which one sample of a buffer holds a whole team's labels, so that its size does not count them."""
     scoring: Scoring = field(default_factory=Scoring)
     """Its score gets the main panel."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """For the baselines that go by another name than their own."""
 
 
 @dataclass

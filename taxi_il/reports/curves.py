@@ -12,10 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from taxi_il.core.scoring import RETURN, STEPS
-from taxi_il.evaluation.comparison import OPTIMAL
+from taxi_il.evaluation.comparison import OPTIMAL, Comparison
+from taxi_il.evaluation.config import XAxis
 from taxi_il.evaluation.wording import title_of_mean
 from taxi_il.reports.charts import COLOURS, style_axes
-from taxi_il.reports.curve_points import Curve, CurveOptions, learning_curves, task_of
+from taxi_il.reports.curve_points import CloneCheck, Curve, CurveOptions, learning_curves, task_of
 from taxi_il.utils.drawing import INK, MUTED
 
 Means = Mapping[str, Mapping[str, float]]
@@ -25,6 +26,18 @@ Baselines = Callable[[Mapping[str, Any]], Means]
 
 X_LABELS = {"steps": "environment steps", "seconds": "seconds of training", "labels": "expert labels"}
 _SOLVED, _LEAST_MAGNIFICATION = "solved", 3
+
+
+def curves_of(
+    comparison: Comparison, baselines: Baselines, is_clone_unchanged: CloneCheck, x_axis: XAxis
+) -> tuple[Figure | None, list[str]]:
+    """Those of its runs, and notes on what they leave out. It need not have been played."""
+    notes: list[str] = []
+    domain = comparison.domain
+    runs = {group: [named.run for named in own if named.run] for group, own in comparison.groups().items()}
+    joint_features = [name for name, features in domain.features.items() if features.are_joint]
+    options = CurveOptions(x_axis, is_clone_unchanged, joint_features, domain.scoring, comparison.labels)
+    return curves_figure(runs, baselines, options, notes), notes
 
 
 def curves_figure(
@@ -76,10 +89,11 @@ def _draw_task(
     score, *others = metrics
     lines = {metric: _values_and_levels(metric, curves, played) for metric in metrics}
     close_up = score != RETURN and _close_up(*lines[score], -1 if score == STEPS else options.scoring.sign)
-    left, right = figure.add_gridspec(1, 2, width_ratios=[2, 1]) if others else [*figure.add_gridspec(), None]
+    grid = figure.add_gridspec(1, 2, width_ratios=[2, 1]) if others else figure.add_gridspec()
     panels = []
-    for column, shown in ((left, [score, score] if close_up else [score]), (right, others)):
-        panels += zip(shown, column.subgridspec(len(shown), 1), strict=True) if shown else []
+    for column, shown in enumerate(filter(None, ([score, score] if close_up else [score], others))):
+        places = grid[column].subgridspec(len(shown), 1)
+        panels += [(metric, places[row]) for row, metric in enumerate(shown)]
     for index, (metric, place) in enumerate(panels):
         axes = figure.add_subplot(place, sharex=figure.axes[0] if index else None)
         title = _SOLVED if metric == _SOLVED else title_of_mean(metric)
@@ -95,7 +109,7 @@ def _draw_task(
         if metric == _SOLVED:
             axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
             axes.set_ylim(-0.04, 1.04)
-    _draw_legend(figure, curves, next(iter(played.values()), {}))
+    _draw_legend(figure, curves, next(iter(played.values()), {}), options.labels)
 
 
 def _values_and_levels(
@@ -151,11 +165,11 @@ def _close_up(all_values: list[np.ndarray], levels: dict[str, float], sign: int)
     return limits if room and costs.max() - low > _LEAST_MAGNIFICATION * (top - bottom) else None
 
 
-def _draw_legend(figure: SubFigure, curves: list[Curve], baselines: Means) -> None:
+def _draw_legend(figure: SubFigure, curves: list[Curve], baselines: Means, renamed: Mapping[str, str]) -> None:
     handles = [Line2D([], [], color=colour, linewidth=2) for _, colour in zip(curves, cycle(COLOURS))]
     handles += [Line2D([], [], **_baseline_style(name, baselines)) for name in baselines]
     labels = [curve.label + (f" ({len(curve.runs)} seeds)" if curve.runs[1:] else "") for curve in curves]
-    labels += ["optimum" if name == OPTIMAL else name for name in baselines]
+    labels += [renamed.get(name, "optimum" if name == OPTIMAL else name) for name in baselines]
     columns = min(max(110 // (max(map(len, labels)) + 8), 1), len(labels))
     # The labels go in afterwards, since a legend would drop one that starts with "_" and read "$" as mathematics.
     legend = figure.legend(handles, ["."] * len(labels), loc="outside lower center", ncols=columns, frameon=False)

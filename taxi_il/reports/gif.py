@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from matplotlib import get_data_path
+from PIL import Image, ImageDraw, ImageFont
 
 from taxi_il.core.scoring import SUCCESS
 from taxi_il.reports.replay import Replay
@@ -65,10 +67,10 @@ def _frame(title: str, replays: Sequence[Replay], step: int) -> Image.Image:
     for index, (replay, picture) in enumerate(zip(replays, pictures, strict=True)):
         left, top = _PADDING + index % columns * (width + _PADDING), _PADDING + index // columns * height
         frame.paste(picture, (left, top + _HEADER))
-        draw.text((left + 4, top), _tail(replay.name.removeprefix(f"{checkpoint_dir}/"), 18, width - 8), INK, font(18))
+        _write_name(draw, (left + 4, top), replay.name.removeprefix(f"{checkpoint_dir}/"), 16, width - 8, INK)
         draw.text((left + 4, top + 24), replay.progress(step), MUTED, font(14))
         draw.text((left + width - 4, top + 24), replay.verdict(step), _verdict_colour(replay), font(14), anchor="ra")
-    draw.text((_PADDING + 4, frame.height - _FOOTER + 3), _tail(title, 12, frame.width - 3 * _PADDING), MUTED, font(12))
+    _write_name(draw, (_PADDING + 4, frame.height - _FOOTER + 3), title, 12, frame.width - 3 * _PADDING, MUTED)
     return frame
 
 
@@ -78,11 +80,17 @@ def _verdict_colour(replay: Replay) -> str:
     return _GREEN if replay.outcome == SUCCESS and replay.scoring.outcomes else MUTED
 
 
-def _tail(text: str, size: int, width: int) -> str:
+@cache
+def _name_font(size: int) -> ImageFont.FreeTypeFont:
+    """Pillow's own has no accents and no Greek."""
+    return ImageFont.truetype(Path(get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
+
+
+def _write_name(draw: ImageDraw.ImageDraw, at: tuple[int, int], text: str, size: int, width: int, colour: str) -> None:
     """As much as fits from the end, which is where runs' paths differ."""
     text = " ".join(text.split())
     candidates = (f"...{text[start:]}" if start else text for start in range(len(text) + 1))
-    return next(candidate for candidate in candidates if font(size).getlength(candidate) <= width)
+    draw.text(at, next(own for own in candidates if _name_font(size).getlength(own) <= width), colour, _name_font(size))
 
 
 def _padded(frame: Image.Image, size: tuple[int, int]) -> Image.Image:

@@ -1,5 +1,6 @@
 """The report: one HTML page that needs no other file, with its table and curves beside it."""
 
+import re
 from base64 import b64encode
 from collections.abc import Callable
 from io import BytesIO
@@ -7,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
 from taxi_il.evaluation.comparison import Comparison, NamedPolicy
 from taxi_il.evaluation.config import XAxis
-from taxi_il.reports.curve_points import CloneCheck, CurveOptions
-from taxi_il.reports.curves import X_LABELS, Baselines, curves_figure
+from taxi_il.reports.curves import X_LABELS
 from taxi_il.reports.exports import write_csv, write_json
 from taxi_il.reports.replay import Replay
 from taxi_il.reports.spread import spread_figure
@@ -26,20 +27,16 @@ def write_report(
     folder: Path,
     comparison: Comparison,
     reference: NamedPolicy | None,
-    baselines: Baselines,
-    is_clone_unchanged: CloneCheck,
+    curves_figure: Figure | None,
+    curve_notes: list[str],
     x_axis: XAxis,
-) -> list[str]:
-    """The worst episodes stand beside `reference`'s play from the same starts. Returns the notes on the curves."""
-    curve_notes: list[str] = []
-    domain = comparison.domain
-    runs = {group: [named.run for named in own if named.run] for group, own in comparison.groups().items()}
-    joint_features = [name for name, features in domain.features.items() if features.are_joint]
-    options = CurveOptions(x_axis, is_clone_unchanged, joint_features, domain.scoring)
-    figures = curves_figure(runs, baselines, options, curve_notes), spread_figure(comparison)
+) -> None:
+    """The worst episodes stand beside `reference`'s play from the same starts."""
+    figures = curves_figure, spread_figure(comparison)
     curves, spread = (_png(figure.savefig) if figure else None for figure in figures)
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["inline"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
+    templates.filters["value_and_interval"] = lambda cell: re.split(r" (?=[±[])", cell, maxsplit=1)
     page = templates.get_template(REPORT_PAGE).render(
         comparison=comparison,
         cells=table_cells(comparison),
@@ -61,7 +58,6 @@ def write_report(
         write_atomically(folder / "curves.png", curves)
     else:
         (folder / "curves.png").unlink(missing_ok=True)  # an earlier report's would pass for this one's
-    return curve_notes
 
 
 def _worst_episodes(comparison: Comparison, reference: NamedPolicy | None) -> dict[int, list[tuple[Replay, bytes]]]:

@@ -20,7 +20,7 @@ def spread_figure(comparison: Comparison) -> Figure | None:
     by_steps = scoring.minimizes_steps
     losses: dict[str, np.ndarray] = {}
     for group, policies in comparison.groups().items():
-        if comparison.reference and group not in (RANDOM, comparison.reference):
+        if comparison.reference and policies[0].role != RANDOM and group != comparison.reference:
             lost = np.concatenate([comparison.losses(named.name) for named in policies])
             outcomes = np.concatenate([comparison.episodes[named.name].outcomes for named in policies])
             if (solvable := np.isfinite(lost)).any():

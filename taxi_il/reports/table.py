@@ -1,11 +1,14 @@
 """A comparison as a table of text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from taxi_il.core.scoring import SUCCESS
 from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Row, mean_of_solvable
 from taxi_il.evaluation.intervals import Estimate
 from taxi_il.evaluation.wording import counted, decimal_places
+
+MeanFormat = Callable[[Estimate, str], str]
+"""Its second argument is the terminal's format for that column, such as `+.2f` or `.2%`."""
 
 
 class Table(Comparison):
@@ -18,15 +21,15 @@ class Table(Comparison):
         return "\n\n".join([*parts, "\n".join(footnotes(self))]).rstrip()
 
 
-def _plus_minus(estimate: Estimate | None, style: str) -> str:
-    if estimate is None:
-        return ""
+def _plus_minus(estimate: Estimate, style: str) -> str:
     margin = "" if estimate.high is None else f" ± {estimate.high - estimate.value:{style.lstrip('+')}}"
     return f"{estimate.value:{style}}{margin}"
 
 
-def _share(estimate: Estimate | None) -> str:
-    return "{:.2f}% [{:.2f}, {:.2f}]".format(*(100 * (own or 0) for own in estimate)) if estimate else ""
+def _share(estimate: Estimate, with_interval: bool) -> str:
+    if not with_interval:
+        return f"{estimate.value:.1%}"
+    return "{:.2f}% [{:.2f}, {:.2f}]".format(*(100 * (own or 0) for own in estimate))
 
 
 def _failures(row: Row) -> str:
@@ -40,23 +43,25 @@ def _failures(row: Row) -> str:
     )
 
 
-def table_cells(comparison: Comparison) -> list[list[str]]:
+def table_cells(
+    comparison: Comparison, mean: MeanFormat = _plus_minus, share: Callable[[Estimate, bool], str] = _share
+) -> list[list[str]]:
     """The header, then the rows. Columns with nothing in them are left out."""
     rows, scoring = comparison.rows(), comparison.domain.scoring
     places = {
-        name: decimal_places(name, [mean.value for row in rows if (mean := row.metrics.get(name))])
+        name: decimal_places(name, [metric.value for row in rows if (metric := row.metrics.get(name))])
         for name in (*scoring.metrics, scoring.score)
     }
 
     def column(name: str, style: str) -> list[str]:
-        return [_plus_minus(row.estimates()[name], style) for row in rows]
+        return [mean(own, style) if (own := row.estimates()[name]) else "" for row in rows]
 
     versus = f"{scoring.score} vs {comparison.expert and comparison.expert.name}"
     columns = [
         ["policy", *(row.name for row in rows)],
         ["features", *(row.features or "" for row in rows)],
         ["actions", *({True: "sampled", False: "greedy", None: ""}[row.sample] for row in rows)],
-        [scoring.name_of(SUCCESS), *(_share(row.solved) for row in rows)],
+        [scoring.name_of(SUCCESS), *(share(row.solved, True) if row.solved else "" for row in rows)],
         *([name, *column(name, f".{places[name]}f")] for name in scoring.metrics),
         ["return", *column("mean_return", ".2f")],
         ["steps", *column("mean_steps", ".2f")],
@@ -64,17 +69,17 @@ def table_cells(comparison: Comparison) -> list[list[str]]:
         [versus, *column(f"{scoring.score}_vs_expert", f"+.{places[scoring.score] + 1}f")],
         ["gap", *column("gap", ".2%")],
         ["gap to bound", *column("gap_to_bound", ".2%")],
-        ["optimal", *(f"{row.played_optimally.value:.1%}" if row.played_optimally else "" for row in rows)],
+        ["optimal", *(share(row.played_optimally, False) if row.played_optimally else "" for row in rows)],
         ["failures", *map(_failures, rows)],
     ]
     return [list(row) for row in zip(*(own for own in columns if any(own[1:])), strict=True)]
 
 
-def cross_play_cells(comparison: Comparison) -> list[list[str]]:
+def cross_play_cells(comparison: Comparison, mean: MeanFormat = _plus_minus) -> list[list[str]]:
     """A row for each policy in the first seat, and a column, by its number, for each in the second."""
     names = list(dict.fromkeys(first for first, _ in comparison.cross_play))
     rows = [
-        [f"{number}. {first}", *(_plus_minus(comparison.cross_play[first, second], ".1f") for second in names)]
+        [f"{number}. {first}", *(mean(comparison.cross_play[first, second], ".1f") for second in names)]
         for number, first in enumerate(names, start=1)
     ]
     return [["policy", *(f"with {number}" for number in range(1, len(names) + 1))], *rows] if rows else []
@@ -89,7 +94,7 @@ def footnotes(comparison: Comparison) -> list[str]:
     if bound := mean_of_solvable(comparison.bound_steps):
         notes.append(f"The lower bound is {bound:.2f} steps. No policy can beat it, and none need reach it.")
     optimum = mean_of_solvable(comparison.optimal_steps)
-    if optimum and OPTIMAL not in comparison.episodes:
+    if optimum and all(named.role != OPTIMAL for named in comparison.policies):
         notes.append(f"The optimum is {optimum:.2f} steps.")
     if comparison.num_unsolvable:
         notes.append(f"{comparison.num_unsolvable:,} of the starts cannot be solved; gap and optimal leave those out.")

@@ -5,8 +5,10 @@ import json
 import re
 import resource
 import shutil
+import subprocess
 import warnings
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 import torch
@@ -81,6 +83,37 @@ def test_a_runs_name_stays_text():
     assert [row["name"] for row in csv_rows()] == ["bfs", f"'{name}"]
 
 
+LABEL = r"[λ=0.9] a_b & 50% <i>|#*é*$\x{"
+
+
+def test_labels_name_the_rows_and_the_curves_and_stay_text():
+    shutil.copytree(RUN, "lr=0.1")
+    policies = ["Nearest first=bfs", f"{LABEL}=lr=0.1", "lr=0.1", "Clone=checkpoints/corridor/dagger", "Best=optimal"]
+    main([*policies, "--starts", "starts.json", "--table", "new/table.md", "--plot", "new/curves.svg"])
+    lines = Path("new/table.md").read_text(encoding="utf-8").splitlines()
+    header, _, *rows = (line[2:-2].split(" | ") for line in lines if line.startswith("|"))
+    escaped = r"\[λ=0.9\] a_b &amp; 50% &lt;i&gt;\|\#\*é\*\$\\x{"
+    seeds = ["Clone/seed0", "Clone/seed1", "Clone (mean of 2 seeds)"]
+    assert [row[0] for row in rows] == ["Nearest first", escaped, "lr=0.1", *seeds, "Best"]
+    best = dict(zip(header, rows[-1], strict=True))
+    assert (best["steps"], best["steps vs Nearest first"]) == ("7 ± 13", "-1 ± 13")
+    words = {*ElementTree.parse("new/curves.svg").getroot().itertext()}
+    assert {"Nearest first", "Best", "Clone (2 seeds)"} <= words
+
+    main([f"{LABEL}={RUN}", "--episodes", "1", "--plot", "curves.svg"])
+    assert LABEL in ElementTree.parse("curves.svg").getroot().itertext()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_latex_and_the_pdf_compile_into_a_paper():
+    others = ['*^~汉ąß"--=random', f"{LABEL}=bfs"]
+    main([f"PPO={RUN}", *others, "--episodes", "2", "--table", "table.tex", "--plot", "curves.pdf"])
+    assert b"/Type3" not in Path("curves.pdf").read_bytes()
+    paper = r"\documentclass{article}\begin{document}\input{table}\pdfximage{curves.pdf}\end{document}"
+    result = subprocess.run(["pdflatex", "-halt-on-error", paper], capture_output=True, text=True, errors="replace")
+    assert result.returncode == 0, result.stdout
+
+
 def test_a_report_does_without_metrics_and_without_an_optimum():
     Path(RUN, "metrics.jsonl").unlink()
     Path("out/report").mkdir(parents=True)
@@ -95,7 +128,7 @@ def test_a_report_does_without_metrics_and_without_an_optimum():
 
 def test_an_external_environment_gets_a_table_and_curves():
     page = report(str(tiny_run(PpoConfig, env_id=COUNTDOWN, eval_episodes=1, width=8)), "--episodes", "4")
-    assert re.findall('<th scope="col">(.*?)</th>', page) == ["policy", "features", "return", "steps"]
+    assert re.findall('<th scope="col">(.*?)</th>', page) == ["policy", "features", "actions", "return", "steps"]
     assert page.count("<img") == 1
     (row,) = csv_rows()
     assert row["mean_return"] == row["mean_steps"]
@@ -117,6 +150,13 @@ def test_the_curves_baselines_play_the_runs_own_validation_starts(monkeypatch):
         (["optimal", "--env-id", COUNTDOWN], "has no built-in expert"),
         ([RUN, "--starts", "starts.json", "--episodes", "3"], "--starts holds 2"),
         (["--starts", "starts.json", "--env-id", COUNTDOWN], "takes no --starts"),
+        (["A=nowhere"], "no policy at nowhere"),
+        (["A=bfs", "A=random"], "'A' is the label of both bfs and random"),
+        (["=bfs"], "should be LABEL=POLICY"),
+        (["A="], "should be LABEL=POLICY"),
+        (["--table", "table.csv"], "should end in .md or .tex"),
+        (["--plot", "curves.png"], "should end in .svg or .pdf"),
+        (["bfs", "--task", "corridor.toml", "--plot", "curves.svg"], "--plot has no curve to draw"),
         (["--episodes", "0"], "episodes: should be greater"),
         (["--json", "checkpoints"], "cannot write checkpoints: Is a directory"),
         (["--report", "starts.json"], "cannot write .*starts.json is a file, not a folder"),
@@ -147,7 +187,7 @@ def test_a_clone_that_was_overwritten_is_left_out_of_the_curves_with_a_note(caps
 
 def test_the_clone_of_a_run_without_a_checksum_is_known_by_its_score():
     stored = load_checkpoint(Path(RUN, "last.safetensors"))
-    del stored["clone_checksum"]
+    stored["clone"]["checksum"] = None
     save_checkpoint(Path(RUN, "last.safetensors"), stored)
     run = StoredRun.read(Path(RUN))
     assert is_clone_unchanged(run) is True

@@ -215,6 +215,10 @@ def _codec_for(task: Task, backend: str, true_state: TrueState | None) -> TaxiCo
     return DrawingCodec(task, true_state) if task.has_images or task.has_view else TaxiCodec(task)
 
 
+_TRAIL_STEPS = 5
+"""With every move since the start, the arrows would bury the map by the end of a GIF."""
+
+
 class _Scenes(Recording):
     legend = (
         "Each picture is the start, with arrows for the moves that followed. A disc is a passenger, a frame with the "
@@ -232,7 +236,7 @@ class _Scenes(Recording):
         return draw_text(self.scenes[step], coloured)
 
     def picture(self, step: int) -> Image.Image:
-        return draw_picture(self.scenes[step], self.scenes[: step + 1])
+        return draw_picture(self.scenes[step], self.scenes[max(step - _TRAIL_STEPS, 0) : step + 1])
 
     def overview(self) -> Image.Image:
         """The start, with every move that followed."""

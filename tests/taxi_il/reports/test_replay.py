@@ -4,6 +4,7 @@ from PIL import Image
 from agents.evaluation.lineup import line_up
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.taxi.domain import TaxiDomain
+from taxi_il.domains.taxi.drawing import draw_picture
 from taxi_il.domains.taxi.world.tasks import Task
 from taxi_il.evaluation.comparison import NamedPolicy
 from taxi_il.evaluation.config import PlayConfig
@@ -38,6 +39,13 @@ def test_each_episode_is_drawn_as_its_own_variant_and_one_gif_holds_them_all(tmp
         assert (gif.n_frames, gif.info["duration"]) == (4, 250)
         assert gif.height > replays[-1].picture(0).height
         assert min(gif.convert("RGB").getpixel((0, gif.height - 1))) > 240
+
+
+def test_a_taxis_old_moves_fade_from_its_picture():
+    domain = TaxiDomain(Task.from_definition("long", {"step_limit": 60}))
+    played = Replay(NamedPolicy("random", RandomPolicy(domain.codec)), domain, 0, 0, CPU, "rgb_array")
+    scenes = played.recording.scenes
+    assert played.picture(60) == draw_picture(scenes[-1], scenes[-6:]) != draw_picture(scenes[-1], scenes)
 
 
 def test_the_real_multi_taxi_is_drawn_like_the_simulator():
