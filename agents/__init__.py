@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from agents.config import ImitationConfig as ImitationConfig
     from agents.config import PpoConfig as PpoConfig
     from agents.evaluation.lineup import compare as compare
+    from agents.export.onnx_file import export_policy as export_policy
     from agents.loading import load_agent as load_agent
     from agents.training import train as train
     from experts import BfsAgent as BfsAgent

@@ -37,7 +37,7 @@ class RecurrentCore(nn.Module):
             everyone = seen.new_ones(len(seen), 1, dtype=torch.bool)
             history = History.one_step(seen.new_zeros(len(seen), 1, self.cell.hidden_size), everyone)
         states, memories = self._replay(seen.unflatten(0, (*history.begins.shape, -1)), history)
-        return outputs.reshape(len(seen), -1) + self.head(states.flatten(0, 2)), memories
+        return outputs.reshape(seen.shape[0], -1) + self.head(states.flatten(0, 2)), memories
 
     def _outputs_and_summary(self, network: nn.Module, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         if self.reader is not None:

@@ -11,6 +11,10 @@ _LARGE_FEATURES, _BYTES_AT_ONCE = 2**14, 2**23
 
 
 class Preprocessor(Protocol):
+    """One may also have `from_observation`, which puts it in an exported file. That is a call like its own, but in
+    plain tensor operations, on rows that hold the environment's observation flattened.
+    """
+
     shape: tuple[int, ...]
     """Of one agent's features."""
     dtype: torch.dtype
@@ -43,6 +47,8 @@ class PassThrough:
     def __call__(self, obs: Tensor) -> Tensor:
         return obs[..., : self.shape[0]].float()
 
+    from_observation = __call__
+
 
 class OneHot:
     """Each of a row's first entries one-hot, as general RL libraries read a `MultiDiscrete` observation."""
@@ -56,3 +62,5 @@ class OneHot:
     def __call__(self, obs: Tensor) -> Tensor:
         features = torch.zeros(*obs.shape[:2], *self.shape, device=obs.device)
         return features.scatter_(-1, obs[..., : len(self._starts)].clamp(min=0) + self._starts, 1.0)
+
+    from_observation: Any = __call__

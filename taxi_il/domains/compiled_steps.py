@@ -68,7 +68,9 @@ class Reader:
         dtype: torch.dtype,
         scratch: np.dtype | None = None,
         whole_world: bool = False,
+        from_observation: Callable[[Tensor], Tensor] | None = None,
     ) -> None:
+        self.from_observation = from_observation
         self.shape, self.dtype, self._rules, self._scratch = shape, dtype, rules, scratch
         self._kernel, self._whole_world = _for_each_row(function, scratch is not None), whole_world
 

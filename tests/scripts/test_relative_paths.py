@@ -22,8 +22,8 @@ WITHOUT_EXTRAS = {
     f"bc {TASK_FILE} {SETTINGS} --out 'my runs/bc'": "my runs/bc/best.safetensors",
     f"ppo {TASK_FILE} {SETTINGS} --out ./ppo/": "ppo/best.safetensors",
     f"ppo-finetune {TASK_FILE} {SETTINGS} --init 'my runs/bc' --out ../tuned": "../tuned/best.safetensors",
-    f"evaluate ../tuned {TASK_FILE} {STARTS} --json a/table.json": "a/table.json",
-    "evaluate ../tuned ppo --report b/report": "b/report/curves.png",
+    f"evaluate ../tuned {TASK_FILE} {STARTS} --json a/table.json --table a/table.md": "a/table.json",
+    "evaluate ../tuned ppo --report b/report --plot b/curves.svg": "b/report/curves.png",
     f"watch ppo/best.safetensors {TASK_FILE} {STARTS} --gif c/race.gif": "c/race.gif",
     f"benchmark {TASK_FILE} --no-training --json d/speed.json": "d/speed.json",
     f"benchmark {TASK_FILE} --no-training --plot e/speed.png": "e/speed.png",
@@ -32,18 +32,22 @@ WITH_MINARI = {
     f"record {TASK_FILE} --out demos/small-v0": "demos/small-v0/data/main_data.hdf5",
     "bc --demonstrations demos/small-v0 --out clone": "clone/best.safetensors",
 }
+WITH_EXPORT = {
+    f"ppo {TASK_FILE} --features flat --out flat": "flat/best.safetensors",
+    f"export flat {TASK_FILE} --out f/policy.onnx": "f/policy.onnx",
+}
+BY_MODULE = {"torch": WITHOUT_EXTRAS, "minari": WITH_MINARI, "onnxscript": WITH_EXPORT}
 
 
-@pytest.mark.parametrize("commands", [WITHOUT_EXTRAS, WITH_MINARI], ids=["without extras", "with minari"])
-def test_relative_paths_lead_from_the_current_folder(commands, tmp_path, monkeypatch):
-    if commands is WITH_MINARI:
-        pytest.importorskip("minari", reason="needs the minari extra")
+@pytest.mark.parametrize("module", BY_MODULE)
+def test_relative_paths_lead_from_the_current_folder(module, tmp_path, monkeypatch):
+    pytest.importorskip(module, reason=f"needs the extra that installs {module}")
     for folder in ("in", "work"):
         (tmp_path / folder).mkdir()
     for name, text in FILES.items():
         (tmp_path / "in" / name).write_text(text)
     monkeypatch.chdir(tmp_path / "work")
-    for command, written in commands.items():
+    for command, written in BY_MODULE[module].items():
         type_in(f"taxi-il {command}")
         assert (tmp_path / "work" / written).stat().st_size, command
 
@@ -54,5 +58,5 @@ def test_no_path_option_is_left_out_above(command):
     paths = {
         name for name, field in kind.model_fields.items() if Path in (field.annotation, *get_args(field.annotation))
     }
-    typed = [words for words in map(shlex.split, WITHOUT_EXTRAS | WITH_MINARI) if words[0] == command]
+    typed = [words for words in map(shlex.split, WITHOUT_EXTRAS | WITH_MINARI | WITH_EXPORT) if words[0] == command]
     assert paths | {"task"} <= {name for words in typed for name in parse(kind, words[1:]).model_fields_set}

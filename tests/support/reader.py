@@ -30,6 +30,7 @@ BUDGETS = {
     "ppo_finetune": f"{_TRAINING} --n-epochs 1",
     "evaluate": "--episodes 2",
     "watch": "--episodes 1",
+    "export": "--episodes 1",
     "record": "--episodes 4",
     "benchmark": "--num-envs 8 --seconds 0.01 --no-compile",
 }
@@ -112,7 +113,7 @@ def _run_script(script, words):
     budget = [] if getattr(as_typed, "starts", None) else BUDGETS[script].split()
     if getattr(as_typed, "backend", None) == "multi_taxi" and not find_spec("multi_taxi"):
         budget += ["--backend", "simulator"]
-    import_module(f"scripts.{script}").main([*words, *budget, "--device", "cpu"])
+    import_module(f"scripts.{script}").main([*words, *budget, *(["--device", "cpu"] * hasattr(as_typed, "device"))])
 
 
 def _check_flags(words):

@@ -30,6 +30,8 @@ class Pixels:
         entries = entries.nan_to_num().to(self.dtype) if entries.is_floating_point() else entries
         return entries.unflatten(-1, self._stack).movedim(-4, -2).flatten(-2)
 
+    from_observation = __call__
+
 
 def _as_stack(shape: tuple[int, ...]) -> tuple[int, ...]:
     """[frames, height, width, colours]. Of three axes, the shorter of the outer two counts the channels."""

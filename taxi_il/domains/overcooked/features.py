@@ -3,14 +3,29 @@
 They hold no distance and no advice. In order: the observer, the other cooks, each pot, and each counter within reach.
 """
 
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.overcooked.grid import MARKS
 from taxi_il.domains.overcooked.items import IDLE, NOTHING, SOUP, kind_of, parts_of
-from taxi_il.domains.overcooked.observation import OBSERVER_FACING, OTHERS_FACING, facing_at, item_at
+from taxi_il.domains.overcooked.observation import (
+    IDLE_ONIONS,
+    LOOSE_DISH,
+    LOOSE_ONION,
+    LOOSE_TOMATO,
+    NUM_PLANES,
+    OBSERVER_FACING,
+    OTHERS_FACING,
+    SOUP_ONIONS,
+    TIME_LEFT,
+    facing_at,
+    item_at,
+)
 from taxi_il.domains.overcooked.rules import faced_cell, time_left
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules
@@ -28,7 +43,33 @@ def kitchen_features(domain: Any, device: torch.device) -> Preprocessor:
     cook = 4 * rules["num_floors"] + 2 * _KINDS + _TERRAINS
     pots = (rules["first_counter"] - rules["num_players"]) * (2 * rules["largest_soup"] + 1 + _NUM_TIME_STEPS)
     counters = (rules["places_within_reach"] - rules["first_counter"]) * SOUP
-    return domain.reader(_read, (int(2 * cook + pots + counters),), torch.uint8, device)
+    shape = (int(2 * cook + pots + counters),)
+    return domain.reader(_read, shape, torch.uint8, device, from_observation=partial(_read_tensors, rules))
+
+
+def _read_tensors(rules: Rules, rows: Tensor) -> Tensor:
+    """`_read` for an exported file, which cannot hold compiled code."""
+    planes = rows.float().unflatten(-1, (-1, NUM_PLANES))
+    has_soup = planes[..., IDLE_ONIONS:TIME_LEFT].sum(-1, keepdim=True).clamp(max=1)
+    items = torch.cat([planes[..., [LOOSE_ONION, LOOSE_TOMATO, LOOSE_DISH]], has_soup], -1)
+    kinds = torch.cat([1 - items.sum(-1, keepdim=True), items], -1)
+    floors = rules["floors"][: rules["num_floors"]]
+    ahead = (floors[:, None] + rules["offsets"]).ravel()
+    terrains = torch.tensor(np.eye(_TERRAINS, dtype=np.float32)[rules["terrain"][ahead]])
+    parts = []
+    for first in (OBSERVER_FACING, OTHERS_FACING):
+        poses = planes[:, :, floors.tolist(), first : first + 4].flatten(2)[:, :, None]
+        held, faced = kinds[:, :, floors.repeat(4).tolist()], kinds[:, :, ahead.tolist()]
+        parts += [poses, poses @ held, poses @ faced, poses @ terrains]
+    cells = rules["cell_of"].tolist()
+    for cell in cells[rules["num_players"] : rules["first_counter"]]:
+        pot = planes[:, :, cell, None]
+        cooking = pot[..., SOUP_ONIONS:TIME_LEFT]
+        counts = pot[..., IDLE_ONIONS:SOUP_ONIONS] + cooking - torch.arange(int(rules["largest_soup"]))[:, None]
+        started = cooking.sum(-1, keepdim=True)
+        parts += [counts, started, started * (pot[..., TIME_LEFT, None] <= torch.tensor(_TIME_STEPS))]
+    parts += [items[:, :, cell] for cell in cells[rules["first_counter"] : rules["places_within_reach"]]]
+    return torch.cat([part.flatten(2) for part in parts], -1) > 0
 
 
 @compiled

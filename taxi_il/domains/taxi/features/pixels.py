@@ -1,5 +1,6 @@
 """`pixels` features: each taxi's image."""
 
+import math
 from typing import Any
 
 import torch
@@ -25,6 +26,7 @@ class Pixels:
         self._camera, self._state_size = Camera(tables), tables.observation_size
         self.shape: tuple[int, ...] = self._camera.shape
         self.layout = self._camera.lattice
+        self.from_observation = self._first_entries if domain.task.has_images else None
 
     def __call__(self, obs: Tensor) -> Tensor:
         if obs.dim() > 3:
@@ -32,3 +34,7 @@ class Pixels:
                 raise InputError(f"expected uint8 images of {list(self.shape)}, not {obs.dtype} {list(obs.shape[2:])}")
             return obs
         return images_in(obs, self._state_size, self.shape) if obs.shape[-1] > self._state_size else self._camera(obs)
+
+    def _first_entries(self, observed: Tensor) -> Tensor:
+        """In a mixed observation, the symbolic part follows the image."""
+        return observed[..., : math.prod(self.shape)].unflatten(-1, self.shape)

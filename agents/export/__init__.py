@@ -1,0 +1,1 @@
+"""From a run to an ONNX file that plays without our code."""
