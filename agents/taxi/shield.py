@@ -30,7 +30,7 @@ class Shield:
 
     def actions(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
         chosen = features.take_along_dim(choices[..., None, None], dim=2)[:, :, 0].to(self._tables.device).contiguous()
-        return run_in_traffic(self._tables, KEEP_APART, obs, chosen).byte().argmax(-1).to(choices.device)
+        return run_in_traffic(self._tables, keep_apart, obs, chosen).byte().argmax(-1).to(choices.device)
 
     def choices_towards(self, features: Tensor, actions: Tensor) -> Tensor:
         first_actions = features[..., FIRST_ACTION : FIRST_ACTION + actions.shape[-1]] > 0
@@ -60,6 +60,7 @@ def _or_any_choice(features: Tensor, labels: Tensor) -> Tensor:
     return torch.where((labels & is_open).any(-1, keepdim=True), labels & is_open, possible)
 
 
+@Kernel
 @compiled
 def keep_apart(
     index: int,
@@ -89,6 +90,3 @@ def keep_apart(
     if rules.has_collisions:
         book_cells(rules, world, distances, plans[index], scratch[index])
         follow_bookings(rules, world, plans[index], scratch[index], best[index])
-
-
-KEEP_APART = Kernel(keep_apart)

@@ -62,21 +62,22 @@ def _make_nodes(count: int, entries: int) -> _Nodes:
     return _Nodes(states, numbers[0], numbers[1], numbers[2], bits[0], bits[1], bits[2])
 
 
+@Kernel
 @compiled_for_cpu
-def _search(index: int, variants: Array, guide: Guide, width: int, is_ending: bool, states: Array, out: Found) -> None:
+def search(index: int, variants: Array, guide: Guide, width: int, is_ending: bool, states: Array, out: Found) -> None:
     """With `is_ending` the episode is over after the plan, so only the soups that it serves count."""
     rules, entries, depth = variants[0], states.shape[1], out.plan.shape[1]
     beam, children = _make_nodes(width, entries), _make_nodes(width * _JOINT_ACTIONS + 1, entries)
     pots = rules.first_counter - rules.num_players
     needs = Needs(np.zeros((pots, SOUP), np.int64), np.zeros((pots, SOUP)), np.zeros(2), np.zeros(2, np.int64))
     table = np.empty(1 << int(np.log2(width * _JOINT_ACTIONS) + 2), np.int32)
-    room, ranks = _Room(table, needs, np.zeros(2, np.int64), np.zeros((2, 2))), np.empty(len(children.score))
+    room, ranks = _Room(table, needs, np.zeros(2, np.int64), np.zeros((2, 2))), np.empty(width)
     origins, size = np.empty((depth, width), np.int32), 1
     _copy(states[index], beam.states[0])
     for step in range(depth):
         steps_left = depth - step - 1 if is_ending else MAX_STEP_LIMIT
         count = _expand(rules, guide, beam, size, children, room, steps_left)
-        size = _keep_best(children, count, beam, ranks)
+        size = _keep_best(children, count, beam)
         for node in range(size):
             origins[step, node] = beam.origin[node]
 
@@ -167,17 +168,13 @@ def _find_or_add(table: Array, niches: Array, new: int) -> int:
 
 
 @compiled_for_cpu
-def _keep_best(children: _Nodes, count: int, beam: _Nodes, ranks: Array) -> int:
+def _keep_best(children: _Nodes, count: int, beam: _Nodes) -> int:
     """Fills the beam from `children`, and returns its size."""
     size = min(count, len(beam.score))
-    for node in range(count):
-        ranks[node] = children.score[node] + children.history[node]
-    least = _kth_largest(ranks[:count], size)
-    ties, kept = size, 0
-    for node in range(count):
-        ties -= children.score[node] + children.history[node] > least
-    for node in range(count):
-        rank = children.score[node] + children.history[node]
+    ranks = children.score[:count] + children.history[:count]
+    least = np.partition(ranks, count - size)[count - size]
+    ties, kept = size - np.count_nonzero(ranks > least), 0
+    for node, rank in enumerate(ranks):
         if rank > least or (rank == least and ties > 0):
             ties -= rank == least
             _copy(children.states[node], beam.states[kept])
@@ -186,24 +183,6 @@ def _keep_best(children: _Nodes, count: int, beam: _Nodes, ranks: Array) -> int:
             beam.origin[kept] = children.origin[node]
             kept += 1
     return kept
-
-
-@compiled
-def _kth_largest(values: Array, k: int) -> float:
-    """Quickselect. It reorders `values`."""
-    low, high = 0, len(values) - 1
-    while low < high:
-        pivot, left, right = values[(low + high) // 2], low, high
-        while left <= right:
-            while values[left] > pivot:
-                left += 1
-            while values[right] < pivot:
-                right -= 1
-            if left <= right:
-                values[left], values[right] = values[right], values[left]
-                left, right = left + 1, right - 1
-        low, high = (low, right) if k - 1 <= right else (left, high) if k - 1 >= left else (k - 1, k - 1)
-    return values[k - 1]
 
 
 @compiled
@@ -217,6 +196,3 @@ def _flag(openings: int, best: Array) -> None:
         best[0, first] = seconds != 0 and own & seconds == seconds
     for second in range(NUM_ACTIONS if len(best) > 1 else 0):
         best[1, second] = seconds >> second & 1
-
-
-SEARCH = Kernel(_search)

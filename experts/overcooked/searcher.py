@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from experts.overcooked.guide import Steps, Strategy, guide_for
-from experts.overcooked.search import SEARCH, Found
+from experts.overcooked.search import Found, search
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.overcooked.rules import NUM_ACTIONS
 from taxi_il.utils.hardware import CPU
@@ -45,5 +45,5 @@ class Searcher:
         plans = torch.zeros(count, depth, dtype=torch.int64, device=CPU)
         found = Found(plans, flags(count, self._cooks, NUM_ACTIONS), flags(count))
         arguments = self._rules, self._guide, width, is_ending, states, found
-        SEARCH.bind(CPU, count, *arguments, worlds_per_thread=1)()
+        search.bind(CPU, count, *arguments, worlds_per_thread=1)()
         return found

@@ -26,9 +26,9 @@ def assign_routes(tables: TaskTables, obs: Tensor, relaxed: bool = False) -> Rec
     `relaxed` routes are the quickest there are once fuel, engines, orders and dead taxis in the way are left out.
     """
     routes = Records(tuple(obs.shape[:2]), ROUTE, tables.device)
-    tables.run(ASSIGN, obs, tables.atlas, routes, relaxed)
+    tables.run(assign, obs, tables.atlas, routes, relaxed)
     if not relaxed and any(options.pickup_order or options.dropoff_order for options in tables.variants):
-        tables.run(ASSIGN_IN_ORDER, obs, tables.atlas, routes)
+        tables.run(assign_in_order, obs, tables.atlas, routes)
     return routes
 
 
@@ -96,6 +96,7 @@ def _insertion_queue(rules: Rules, world: World, distances: Array, follows_order
     return queue[:count]
 
 
+@Kernel
 @compiled_for_cpu
 def assign(
     index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, all_routes: Array, relaxed: bool
@@ -118,6 +119,7 @@ def assign(
         routes[0].may_oscillate = _may_oscillate(rules, world)
 
 
+@Kernel
 @compiled_for_cpu
 def assign_in_order(index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, all_routes: Array) -> None:
     """Plans the worlds that have orders. It cannot tell how much fuel the waits would burn."""
@@ -130,7 +132,3 @@ def assign_in_order(index: int, variants: Array, worlds: Array, obs: Array, atla
     if len(queue) <= MAX_ORDERED_PASSENGERS:
         search_ordered_routes(rules, world, distances, routes, queue)
         routes[0].may_oscillate = _may_oscillate(rules, world)
-
-
-ASSIGN = Kernel(assign)
-ASSIGN_IN_ORDER = Kernel(assign_in_order)

@@ -31,7 +31,7 @@ class BfsAgent(TaxiExpert):
         self.stays_on_device = self._tables.device.type == "cuda"
 
     def best_actions(self, obs: Tensor) -> Tensor:
-        return run_in_traffic(self._tables, PLAN_WORLD, obs)
+        return run_in_traffic(self._tables, plan_world, obs)
 
 
 @compiled
@@ -199,6 +199,7 @@ def _mark_best(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array
         best[stay_action(rules, world, taxi)] = True
 
 
+@Kernel
 @compiled
 def plan_world(
     index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, plans: Array, scratch: Array, best: Array
@@ -211,6 +212,3 @@ def plan_world(
     if rules.has_collisions:
         book_cells(rules, world, atlas.distances[world.variant], plans[index], scratch[index])
         follow_bookings(rules, world, plans[index], scratch[index], best[index])
-
-
-PLAN_WORLD = Kernel(plan_world)

@@ -6,6 +6,8 @@ choice can only change for a better one. Ranking taxis by the work they have lef
 each other back in turn along a corridor.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from torch import Tensor
 
@@ -27,12 +29,24 @@ _TO_STATION = -1
 """The place in its route of a taxi that refuels before its first stop."""
 
 
+class _Fleet(NamedTuple):
+    """One world's maps and routes, and room to book its cells."""
+
+    distances: Array
+    stations: Array
+    routes: Array
+    places: Array
+    """How far along its route each taxi is."""
+    plans: Array
+    scratch: Array
+
+
 def drive_routes(tables: TaskTables, obs: Tensor, routes: Records) -> Tensor:
     """[envs, taxis, actions]: the actions that follow `routes` safely. All wait where there is no plan.
 
     Sets `may_oscillate` on the route of a taxi that is pushed back.
     """
-    return run_in_traffic(tables, DRIVE, obs, routes)
+    return run_in_traffic(tables, drive, obs, routes)
 
 
 @compiled
@@ -53,18 +67,9 @@ def _nearest_station(rules: Rules, world: World, distances: Array, stations: Arr
 
 
 @compiled
-def _aim(
-    rules: Rules,
-    world: World,
-    distances: Array,
-    stations: Array,
-    taxi: int,
-    route: Record,
-    place: int,
-    plan: Record,
-    order: int,
-) -> None:
+def _aim(rules: Rules, world: World, fleet: _Fleet, taxi: int, order: int) -> None:
     """Set the taxi's goal and priority. With nothing left to do it waits at a station, since waiting burns fuel."""
+    distances, route, place, plan = fleet.distances, fleet.routes[taxi], fleet.places[taxi], fleet.plans[taxi]
     cell, rank = world.taxis[taxi].cell, _scramble(order, taxi)
     plan.prefers_across, plan.keeps_booking, plan.station = rank & 1, place < route.length, NOWHERE
     plan.goal, plan.priority, plan.passenger = cell, IDLE, NOBODY
@@ -78,15 +83,16 @@ def _aim(
         elif plan.goal != cell:
             plan.priority = CAN_WAIT - rank
     else:
-        plan.station = _nearest_station(rules, world, distances, stations, taxi)
+        plan.station = _nearest_station(rules, world, distances, fleet.stations, taxi)
         if plan.station != NOWHERE:
             plan.goal = plan.station
             plan.priority = priority_to_refuel(rules, world, taxi, distances[plan.goal, cell])
 
 
 @compiled
-def _first_place(route: Record) -> int:
-    return 0 if route.station == NOWHERE else _TO_STATION
+def _start_routes(fleet: _Fleet) -> None:
+    for taxi in range(len(fleet.routes)):
+        fleet.places[taxi] = 0 if fleet.routes[taxi].station == NOWHERE else _TO_STATION
 
 
 @compiled
@@ -121,40 +127,20 @@ def _advance(rules: Rules, world: World, distances: Array, taxi: int, plan: Reco
 
 
 @compiled_for_cpu
-def _book_step(
-    rules: Rules,
-    world: World,
-    distances: Array,
-    stations: Array,
-    routes: Array,
-    places: Array,
-    plans: Array,
-    scratch: Array,
-    order: int,
-) -> None:
+def _book_step(rules: Rules, world: World, fleet: _Fleet, order: int) -> None:
     for taxi in range(rules.num_taxis):
-        _aim(rules, world, distances, stations, taxi, routes[taxi], places[taxi], plans[taxi], order)
-    book_cells(rules, world, distances, plans, scratch)
+        _aim(rules, world, fleet, taxi, order)
+    book_cells(rules, world, fleet.distances, fleet.plans, fleet.scratch)
 
 
 @compiled_for_cpu
-def _play_ahead(
-    rules: Rules,
-    world: World,
-    distances: Array,
-    stations: Array,
-    routes: Array,
-    plans: Array,
-    scratch: Array,
-    order: int,
-    horizon: int,
-) -> tuple[int, float]:
+def _play_ahead(rules: Rules, world: World, fleet: _Fleet, order: int, horizon: int) -> tuple[int, float]:
     """When the last taxi would finish, and the total cost, if traffic ended after `horizon` steps. Alters `world`."""
-    places, finishes = np.empty(len(routes), np.int64), np.zeros(len(routes), np.int64)
-    for taxi in range(len(routes)):
-        places[taxi] = _first_place(routes[taxi])
+    distances, _, routes, places, plans, _ = fleet
+    finishes = np.zeros(len(routes), np.int64)
+    _start_routes(fleet)
     for step in range(horizon):
-        _book_step(rules, world, distances, stations, routes, places, plans, scratch, order)
+        _book_step(rules, world, fleet, order)
         is_busy = False
         for taxi in range(len(routes)):
             serves = _advance(rules, world, distances, taxi, plans[taxi])
@@ -170,20 +156,16 @@ def _play_ahead(
 
 
 @compiled_for_cpu
-def _best_order(
-    rules: Rules, start: Array, distances: Array, stations: Array, routes: Array, plans: Array, scratch: Array
-) -> int:
+def _best_order(rules: Rules, start: Array, fleet: _Fleet) -> int:
     """`start` is the world, in an array of one."""
     chosen, least = as_int64(0), (as_int64(UNLIMITED), np.inf)
     trial = start.copy()
-    unhindered = _play_ahead(rules, trial[0], distances, stations, routes, plans, scratch, chosen, as_int64(0))[0]
+    unhindered = _play_ahead(rules, trial[0], fleet, chosen, as_int64(0))[0]
     if rules.has_pickup_order or rules.has_dropoff_order:
-        unhindered = makespan(routes)  # with the waits
+        unhindered = makespan(fleet.routes)  # with the waits
     for order in range(_PRIORITY_ORDERS):
         trial = start.copy()
-        outcome = _play_ahead(
-            rules, trial[0], distances, stations, routes, plans, scratch, order, min(_HORIZON, least[0])
-        )
+        outcome = _play_ahead(rules, trial[0], fleet, order, min(_HORIZON, least[0]))
         if outcome < least:
             chosen, least = order, outcome
         if least[0] <= unhindered:
@@ -199,6 +181,7 @@ def _idle_action(rules: Rules, world: World, taxi: int) -> int:
     return own_rules.dropoff_action if action == own_rules.pickup_action and is_empty else action
 
 
+@Kernel
 @compiled_for_cpu
 def drive(
     index: int,
@@ -218,13 +201,11 @@ def drive(
             best[index, taxi, stay_action(rules, world, taxi)] = True
         return
     roads, distances = around_wrecks(variants, world, atlas.distances[world.variant])
-    stations, places, order = atlas.stations[world.variant], np.empty(len(routes), np.int64), as_int64(0)
-    if rules.has_collisions:
-        start = worlds[as_int64(index) : as_int64(index) + 1]
-        order = _best_order(roads[0], start, distances, stations, routes, plans, scratch)
-    for taxi in range(rules.num_taxis):
-        places[taxi] = _first_place(routes[taxi])
-    _book_step(roads[0], world, distances, stations, routes, places, plans, scratch, order)
+    fleet = _Fleet(distances, atlas.stations[world.variant], routes, np.empty(len(routes), np.int64), plans, scratch)
+    start = worlds[as_int64(index) : as_int64(index) + 1]
+    order = _best_order(roads[0], start, fleet) if rules.has_collisions else as_int64(0)
+    _start_routes(fleet)
+    _book_step(roads[0], world, fleet, order)
     for taxi in range(rules.num_taxis):
         plan, action = plans[taxi], _idle_action(rules, world, taxi)
         if plan.passenger != NOBODY:
@@ -239,6 +220,3 @@ def drive(
             )
     # By the real rules, since a taxi may wait by driving into a wall, and must not take a wreck for one.
     follow_bookings(rules, world, plans, scratch, best[index])
-
-
-DRIVE = Kernel(drive)

@@ -8,6 +8,8 @@ can be served next, followed by the stations, and `costs[status]` holds the step
 - with stochastic actions, from each cell, found by value iteration.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from taxi_il.domains.taxi.sim.observe import read_world
@@ -24,6 +26,14 @@ _WAITING, _ABOARD, _ARRIVED = 0, 1, 2
 _CONVERGED = 1e-8
 _TIE = 1e-6
 _MAX_SWEEPS = 20_000
+
+
+class Solved(NamedTuple):
+    """Many worlds' tables, and the slot of each world that is rated."""
+
+    costs: Array
+    stops: Array
+    slots: Array
 
 
 def table_shape(options: Options) -> tuple[int, int, int]:
@@ -206,6 +216,7 @@ def _expected_steps(rules: Rules, chosen: int, after: Array) -> float:
     return steps
 
 
+@Kernel
 @compiled_for_cpu
 def solve(
     index: int,
@@ -253,19 +264,11 @@ def _steps_after_each_action(rules: Rules, world: World, distances: Array, costs
 
 
 @compiled_for_cpu
-def rate_actions(
-    index: int,
-    variants: Array,
-    worlds: Array,
-    obs: Array,
-    atlas: Atlas,
-    slots: Array,
-    costs: Array,
-    stops: Array,
-    best: Array,
-    steps: Array,
+def _rate_actions(
+    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, solved: Solved, out: tuple[Array, ...]
 ) -> None:
-    world, slot = worlds[index], slots[index]
+    world, costs, stops, slot = worlds[index], solved.costs, solved.stops, solved.slots[index]
+    best, steps = out[:2]
     rules = read_world(variants, world, obs[index])
     own, own_rules = world.taxis[0], rules.taxis[0]
     totals = np.full(own_rules.num_actions, np.inf)
@@ -283,6 +286,9 @@ def rate_actions(
         # There is driving to do, and starting the engine costs the same step at any time before it.
         best[index, 0, own_rules.engine_on_action] = True
         steps[index] += 1
+
+
+rate_actions = Kernel(_rate_actions)
 
 
 @compiled_for_cpu
@@ -306,22 +312,14 @@ def _steps_without_turning_back(
     return _by_best_stop(rules, distances, costs[present], ahead, own.cell, max(own.fuel, 0))
 
 
+@Kernel
 @compiled_for_cpu
 def rate_regrets(
-    index: int,
-    variants: Array,
-    worlds: Array,
-    obs: Array,
-    atlas: Atlas,
-    slots: Array,
-    costs: Array,
-    stops: Array,
-    best: Array,
-    steps: Array,
-    regrets: Array,
+    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, solved: Solved, out: tuple[Array, ...]
 ) -> None:
-    rate_actions(index, variants, worlds, obs, atlas, slots, costs, stops, best, steps)
-    world, slot = worlds[index], slots[index]
+    _rate_actions(index, variants, worlds, obs, atlas, solved, out)
+    world, costs, stops, slot = worlds[index], solved.costs, solved.stops, solved.slots[index]
+    best, steps, regrets = out
     rules = read_world(variants, world, obs[index])
     distances, own_rules = atlas.distances[world.variant], rules.taxis[0]
     for action in range(own_rules.num_actions):
@@ -333,8 +331,3 @@ def rate_regrets(
         elif world.taxis[0].engine_on:
             total = _steps_without_turning_back(rules, world, distances, costs[slot], stops[slot], action)
             regrets[index, 0, action] = total - steps[index]
-
-
-SOLVE = Kernel(solve)
-RATE_ACTIONS = Kernel(rate_actions)
-RATE_REGRETS = Kernel(rate_regrets)

@@ -12,8 +12,8 @@ from experts.taxi.assignment import assign_routes
 from experts.taxi.bound import DELIVERS_BY_DYING, affordable_starts, finishing_steps, why_no_bound
 from experts.taxi.driving import drive_routes
 from experts.taxi.expert import TaxiExpert, taxi_domain_of
-from experts.taxi.one_taxi import RATE_ACTIONS, RATE_REGRETS, SOLVE, table_shape
-from experts.taxi.two_taxis import SEARCH
+from experts.taxi.one_taxi import Solved, rate_actions, rate_regrets, solve, table_shape
+from experts.taxi.two_taxis import search
 from taxi_il.domains.taxi.sim.observe import read_world
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
 from taxi_il.domains.taxi.sim.rules import has_arrived
@@ -81,7 +81,7 @@ class OptimalAgent(TaxiExpert):
             return None
         regrets = torch.full((len(rows), 1, tables.num_actions), torch.inf)
         best, steps = torch.zeros_like(regrets, dtype=torch.bool), torch.zeros(len(rows), dtype=torch.float64)
-        self._rate(RATE_REGRETS, rows, best, steps, regrets)
+        self._rate(rate_regrets, rows, best, steps, regrets)
         return regrets.to(obs.device)
 
     def optimal_steps(self, obs: Tensor) -> Tensor:
@@ -118,9 +118,9 @@ class OptimalAgent(TaxiExpert):
         best = torch.zeros(*obs.shape[:2], tables.num_actions, dtype=torch.bool)
         steps = torch.zeros(len(obs), dtype=torch.float64)
         if tables.num_taxis == 2:
-            tables.run(SEARCH, obs, tables.atlas, best, steps)
+            tables.run(search, obs, tables.atlas, best, steps)
         else:
-            self._rate(RATE_ACTIONS, obs, best, steps)
+            self._rate(rate_actions, obs, best, steps)
         return best, steps
 
     def _rate(self, kernel: Kernel, obs: Tensor, *outputs: Tensor) -> None:
@@ -128,14 +128,13 @@ class OptimalAgent(TaxiExpert):
         tables = self._tables
         for first in range(0, len(obs), len(self._costs)):
             part = slice(first, first + len(self._costs))
-            slots = self._solved_slots(obs[part])
-            parts = (output[part] for output in outputs)
-            tables.run(kernel, obs[part], tables.atlas, slots, self._costs, self._stops, *parts)
+            solved = Solved(self._costs, self._stops, self._solved_slots(obs[part]))
+            tables.run(kernel, obs[part], tables.atlas, solved, tuple(output[part] for output in outputs))
 
     def _jobs(self, obs: Tensor) -> np.ndarray:
         """[envs, entries]: the variant, then where each passenger waits and is going."""
         jobs = torch.full((len(obs), 1 + 2 * self._tables.num_passengers), NOWHERE, dtype=torch.int32)
-        self._tables.run(DESCRIBE_JOBS, obs, jobs)
+        self._tables.run(describe_jobs, obs, jobs)
         return jobs.numpy()
 
     def _refuse_shared_cells(self, obs: Tensor) -> None:
@@ -157,13 +156,14 @@ class OptimalAgent(TaxiExpert):
         fresh = slice(len(self._slots), len(self._slots) + len(unsolved))
         if unsolved:
             rows, settled = obs[list(unsolved.values())], torch.ones(len(unsolved), dtype=torch.bool)
-            tables.run(SOLVE, rows, tables.atlas, self._costs[fresh], self._stops[fresh], settled)
+            tables.run(solve, rows, tables.atlas, self._costs[fresh], self._stops[fresh], settled)
             if not settled.all():
                 raise NoOptimum("no exact optimum: under these stochastic_actions a needed action is too unlikely")
             self._slots.update(zip(unsolved, range(fresh.start, fresh.stop), strict=True))
         return torch.tensor([self._slots[key] for key in keys])
 
 
+@Kernel
 @compiled
 def describe_jobs(index: int, variants: Array, worlds: Array, obs: Array, jobs: Array) -> None:
     world = worlds[index]
@@ -174,9 +174,6 @@ def describe_jobs(index: int, variants: Array, worlds: Array, obs: Array, jobs: 
         is_done = has_arrived(passenger)
         jobs[index, 1 + 2 * number] = passenger.cell if passenger.carrier == NOBODY and not is_done else NOWHERE
         jobs[index, 2 + 2 * number] = NOWHERE if is_done else passenger.destination
-
-
-DESCRIBE_JOBS = Kernel(describe_jobs)
 
 
 def _steps_allowed(options: Options) -> float:

@@ -31,7 +31,7 @@ def reaches_a_stop(
     # Longer than almost any drive, and the same in every state.
     for _ in range(16 + 4 * int(tables.atlas.mean_distances.max())):
         after, serves = torch.zeros_like(obs), torch.zeros_like(asked)
-        tables.run(PLAY_STEP, obs, routes, best, after, serves)
+        tables.run(play_step, obs, routes, best, after, serves)
         reaches[worlds[asked & serves]] = True
         goes_on = asked & ~serves & (after != earlier).flatten(1).any(1)
         if not goes_on.any():
@@ -41,6 +41,7 @@ def reaches_a_stop(
     return reaches
 
 
+@Kernel
 @compiled
 def play_step(
     index: int, variants: Array, worlds: Array, obs: Array, routes: Array, best: Array, after: Array, serves: Array
@@ -61,6 +62,3 @@ def play_step(
             if own.fuel != UNLIMITED:
                 own.fuel = own_rules.max_fuel if action == own_rules.refuel_action else own.fuel - int(own.engine_on)
     write_observations(rules, world, after[index])
-
-
-PLAY_STEP = Kernel(play_step)

@@ -83,6 +83,7 @@ def _shortest(rules: Rules, world: World, tours: Array, all_waiting: int) -> tup
     return np.inf, STAY, STAY
 
 
+@Kernel
 @compiled_for_cpu
 def search(index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, best: Array, steps: Array) -> None:
     world = worlds[index]
@@ -101,6 +102,3 @@ def search(index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas,
             action = wait_action(rules, taxi) if boarding == NOBODY else service_action(rules, world, taxi, boarding)
         best[index, taxi, action] = True
         waiting = _play(rules, world, waiting, cell, choice)[0]
-
-
-SEARCH = Kernel(search)

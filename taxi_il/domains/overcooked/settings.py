@@ -23,6 +23,8 @@ _USUAL_AMOUNT = 20
 Value = Annotated[float, Field(ge=-(10**9), le=10**9)]
 Time = Annotated[int, Field(ge=0, le=MAX_COOK_TIME)]
 Horizon = Annotated[int, Field(ge=1, le=MAX_STEP_LIMIT)]
+_AS_ROWS = BeforeValidator(lambda grid: rows_of(grid) if isinstance(grid, str) else grid)
+_NONE_IS_EMPTY = BeforeValidator(lambda orders: () if orders is None else orders)
 _ANY_CASE = BeforeValidator(lambda name: name.strip().lower() if isinstance(name, str) else name)
 
 
@@ -82,11 +84,11 @@ class StartState(_Part):
 
 class KitchenSettings(CompiledDomain.Settings):
     step_limit: Horizon = USUAL_HORIZON
-    grid: tuple[str, ...]
+    grid: Annotated[tuple[str, ...], _AS_ROWS]
     old_dynamics: bool = False
     max_num_ingredients: int = Field(3, ge=1, le=MOST_OF_ONE_INGREDIENT)
-    start_all_orders: tuple[Order, ...] = ()
-    start_bonus_orders: tuple[Order, ...] = ()
+    start_all_orders: Annotated[tuple[Order, ...], _NONE_IS_EMPTY] = ()
+    start_bonus_orders: Annotated[tuple[Order, ...], _NONE_IS_EMPTY] = ()
     order_bonus: Value = 2
     delivery_reward: Value | None = None
     recipe_values: tuple[Value, ...] | None = None
@@ -115,22 +117,12 @@ class KitchenSettings(CompiledDomain.Settings):
             given = {"step_limit" if key == "horizon" else key: value for key, value in given.items()}
         return super()._known_and_plain(given)  # type: ignore[operator]
 
-    @field_validator("grid", mode="before")
-    @classmethod
-    def _as_rows(cls, grid: Any) -> Any:
-        return rows_of(grid) if isinstance(grid, str) else grid
-
     @field_validator("grid")
     @classmethod
     def _is_a_kitchen(cls, grid: tuple[str, ...]) -> tuple[str, ...]:
         grid = tuple(row.upper() for row in grid)
         Grid(grid)
         return grid
-
-    @field_validator("start_all_orders", "start_bonus_orders", mode="before")
-    @classmethod
-    def _none_is_empty(cls, orders: Any) -> Any:
-        return () if orders is None else orders
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:

@@ -3,10 +3,20 @@
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from taxi_il.domains.taxi.features.work_left import count_stops_left
+from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.stops import stops_left
 from taxi_il.domains.taxi.world.events import Outcome
+from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.records import Array
+
+
+@Kernel
+@compiled
+def count_stops(index: int, variants: Array, worlds: Array, obs: Array, stops: Array) -> None:
+    stops[index] = stops_left(read_world(variants, worlds[index], obs[index]), worlds[index])
 
 
 class TaxiDiagnostics:
@@ -16,7 +26,8 @@ class TaxiDiagnostics:
         """Time to cross the map and come back."""
 
     def work_left(self, obs: Tensor) -> Tensor:
-        return count_stops_left(self._domain.tables(obs.device), obs)
+        """[envs]: the pickups and drop-offs still to be made."""
+        return self._domain.tables(obs.device).compute(count_stops, obs, shape=(), dtype=torch.int32)
 
     def agent_failures(self, batch: Any) -> np.ndarray | None:
         """As in an episode's outcome, a collision counts before an empty tank."""

@@ -13,7 +13,7 @@ from taxi_il.domains.taxi.drawing import render
 from taxi_il.domains.taxi.envs.state import State
 from taxi_il.domains.taxi.envs.state_records import StateRecords
 from taxi_il.domains.taxi.envs.step_info import StepInfo
-from taxi_il.domains.taxi.features.view import WRITE_VIEWS, sizes_in_view
+from taxi_il.domains.taxi.features.view import sizes_in_view, write_views
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.sim.rules import jobs_left
 from taxi_il.domains.taxi.sim.simulator import Simulator
@@ -28,12 +28,10 @@ from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU
 
 
+@Kernel
 @compiled
 def mark_solved(index: int, variants: Array, worlds: Array, solved: Array) -> None:
     solved[index] = jobs_left(variants[0], worlds[index]) == 0
-
-
-MARK_SOLVED = Kernel(mark_solved)
 
 
 class TaxiWorld(OneWorld):
@@ -60,7 +58,7 @@ class TaxiWorld(OneWorld):
         rows = shown = self.simulator.latest.obs
         if keeps_to_view:
             shown = torch.zeros_like(rows)
-            self._write_views = WRITE_VIEWS.bind(CPU, 1, tables.rules, rows, shown)
+            self._write_views = write_views.bind(CPU, 1, tables.rules, rows, shown)
         self._shown = [shown.numpy()[0, taxi, : codec.lengths[taxi]] for taxi in taxis]
 
     def symbolic(self, taxi: int) -> np.ndarray:
@@ -141,4 +139,4 @@ class SingleWorld(TaxiWorld):
     @cached_property
     def _judge(self) -> tuple[Callable[[], None], np.ndarray]:
         solved = torch.zeros(1, dtype=torch.bool, device=CPU)
-        return MARK_SOLVED.bind(CPU, 1, self.simulator.task.rules, self.simulator.worlds, solved), solved.numpy()
+        return mark_solved.bind(CPU, 1, self.simulator.task.rules, self.simulator.worlds, solved), solved.numpy()

@@ -63,6 +63,7 @@ def _write_taxi(rules: Rules, world: World, taxi: int, atlas: Atlas, ranks: Arra
         rows[row, PASSENGER], ranks[chosen] = chosen + 1, UNLIMITED
 
 
+@Kernel
 @compiled
 def write_fleet(
     index: int,
@@ -83,6 +84,3 @@ def write_fleet(
         if not world.taxis[taxi].dead:
             _write_taxi(rules, world, taxi, atlas, ranks[index], rows)
             write_links(atlas.distances[world.variant], layout, rows)
-
-
-WRITE_FLEET = Kernel(write_fleet)

@@ -69,6 +69,7 @@ def _looks_open(rules: Rules, world: World, taxi: int, number: int) -> bool:
     return open_stop(rules, world, taxi, number) != NOWHERE
 
 
+@Kernel
 @compiled
 def write_grid(index: int, variants: Array, worlds: Array, obs: Array, features: Array) -> None:
     world = worlds[index]
@@ -84,6 +85,3 @@ def write_grid(index: int, variants: Array, worlds: Array, obs: Array, features:
         for other in range(rules.num_taxis):
             if other != taxi and rules.taxis[taxi].can_see_other_taxi_info:
                 _mark(rules, world, taxi, planes[OTHER_TAXIS], world.taxis[other].cell)
-
-
-WRITE_GRID = Kernel(write_grid)

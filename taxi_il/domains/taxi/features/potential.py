@@ -11,6 +11,7 @@ from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
 
 
+@Kernel
 @compiled
 def write_bonus(index: int, variants: Array, worlds: Array, obs: Array, bonus: Array) -> None:
     rules = read_world(variants, worlds[index], obs[index])
@@ -18,9 +19,6 @@ def write_bonus(index: int, variants: Array, worlds: Array, obs: Array, bonus: A
     bonus[index] = jobs_left(rules, worlds[index]) * rules.taxis[0].rewards[paid_by]
 
 
-WRITE_BONUS = Kernel(write_bonus)
-
-
 def bonus_left(tables: TaskTables, obs: Tensor) -> Tensor:
     """[envs, 1]: each taxi's even share of the bonus."""
-    return tables.compute(WRITE_BONUS, obs, shape=(), dtype=torch.float32)[:, None] / tables.num_taxis
+    return tables.compute(write_bonus, obs, shape=(), dtype=torch.float32)[:, None] / tables.num_taxis

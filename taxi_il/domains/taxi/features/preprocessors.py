@@ -9,11 +9,11 @@ from torch import Tensor
 
 from taxi_il.core.domain import Features, FeatureSet
 from taxi_il.core.preprocessors import OneHot, Preprocessor
-from taxi_il.domains.taxi.features.fleet import WRITE_FLEET, fleet_layout, fleet_shape
-from taxi_il.domains.taxi.features.grid import WRITE_GRID, grid_shape
+from taxi_il.domains.taxi.features.fleet import fleet_layout, fleet_shape, write_fleet
+from taxi_il.domains.taxi.features.grid import grid_shape, write_grid
 from taxi_il.domains.taxi.features.pixels import Pixels
-from taxi_il.domains.taxi.features.routes import WRITE_ROUTES, RoutesLayout
-from taxi_il.domains.taxi.features.symbolic import WRITE_SYMBOLIC, Vocabulary, symbolic_shape
+from taxi_il.domains.taxi.features.routes import RoutesLayout, write_routes
+from taxi_il.domains.taxi.features.symbolic import Vocabulary, symbolic_shape, write_symbolic
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import observation_fields
 from taxi_il.domains.taxi.world.options import Options
@@ -50,13 +50,16 @@ class _FleetPreprocessor:
     def __call__(self, obs: Tensor) -> Tensor:
         tables, shape = self._tables, (obs.shape[1], *self.shape)
         scratch = torch.empty(len(obs), tables.num_passengers, dtype=torch.int32, device=tables.device)
-        return tables.compute(WRITE_FLEET, obs, tables.atlas, self.layout, scratch, shape=shape, dtype=self.dtype)
+        return tables.compute(write_fleet, obs, tables.atlas, self.layout, scratch, shape=shape, dtype=self.dtype)
 
 
 class _FlatPreprocessor(OneHot):
     def __init__(self, tables: TaskTables, sizes: list[int], device: torch.device) -> None:
         super().__init__(sizes, device)
         self._tables = tables
+        # These read the whole map's symbolic entries, which a view or an image does not give.
+        if any(taxi.has_image or taxi.field_of_view is not None for taxi in tables.variants[0].taxis):
+            self.from_observation = None
 
     def __call__(self, obs: Tensor) -> Tensor:
         return super().__call__(self._tables.state_rows(obs).to(obs.device))
@@ -70,7 +73,7 @@ def sees_the_fleet(task: Task) -> bool:
 def _symbolic(domain: Any, device: torch.device) -> Preprocessor:
     options = _the_one_layout(domain, "symbolic")
     shape, words = symbolic_shape(options), Vocabulary.of(options)
-    return KernelPreprocessor(domain.tables(device), WRITE_SYMBOLIC, shape, torch.int32, words)
+    return KernelPreprocessor(domain.tables(device), write_symbolic, shape, torch.int32, words)
 
 
 def _grid(domain: Any, device: torch.device) -> Preprocessor:
@@ -80,13 +83,13 @@ def _grid(domain: Any, device: torch.device) -> Preprocessor:
     elif len({tuple(own.action_names(taxi)) for own in variants for taxi in range(own.num_taxis)}) > 1:
         raise InputError(f"grid features need the same actions for every taxi and variant of {domain.name}")
     shape = tuple(map(max, zip(*map(grid_shape, variants), strict=True)))
-    return KernelPreprocessor(domain.tables(device, reads_views=True), WRITE_GRID, shape, torch.uint8)
+    return KernelPreprocessor(domain.tables(device, reads_views=True), write_grid, shape, torch.uint8)
 
 
 def _routes(domain: Any, device: torch.device) -> Preprocessor:
     tables = domain.tables(device)
     layout = RoutesLayout.of(tables)
-    return KernelPreprocessor(tables, WRITE_ROUTES, layout.shape, torch.int16, tables.atlas, layout)
+    return KernelPreprocessor(tables, write_routes, layout.shape, torch.int16, tables.atlas, layout)
 
 
 def _flat(domain: Any, device: torch.device) -> Preprocessor:

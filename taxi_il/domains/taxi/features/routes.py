@@ -274,6 +274,7 @@ def write_links(distances: Array, layout: RoutesLayout, rows: Array) -> None:
                     rows[origin, at + link] = min(distances[cells], _LONGEST)
 
 
+@Kernel
 @compiled
 def write_routes(
     index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, layout: RoutesLayout, features: Array
@@ -293,6 +294,3 @@ def write_routes(
         if layout.num_next_cells and _may_need_to_swerve(rules, world, taxi, distances, rows[: layout.num_stops]):
             for move in range(layout.num_next_cells):
                 _write_next_cell(rules, world, taxi, distances, move, rows[layout.num_stops + move])
-
-
-WRITE_ROUTES = Kernel(write_routes)

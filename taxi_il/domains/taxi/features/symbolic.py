@@ -94,6 +94,7 @@ def _write_row(rules: Rules, world: World, taxi: int, index: int, words: Vocabul
         _write_extras(rules, world, taxi, words, row)
 
 
+@Kernel
 @compiled
 def write_symbolic(index: int, variants: Array, worlds: Array, obs: Array, words: Vocabulary, features: Array) -> None:
     world = worlds[index]
@@ -101,6 +102,3 @@ def write_symbolic(index: int, variants: Array, worlds: Array, obs: Array, words
     for taxi in range(rules.num_taxis):
         for row in range(features.shape[2]):
             _write_row(rules, world, taxi, row, words, features[index, taxi, row])
-
-
-WRITE_SYMBOLIC = Kernel(write_symbolic)

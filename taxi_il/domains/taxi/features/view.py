@@ -42,6 +42,7 @@ def _hide_if_far(rules: Rules, taxi: int, row: Array, place: int, first: int, st
             row[entry] = 0
 
 
+@Kernel
 @compiled
 def write_views(index: int, variants: Array, obs: Array, views: Array) -> None:
     for taxi in range(obs.shape[1]):
@@ -63,9 +64,6 @@ def write_views(index: int, variants: Array, obs: Array, views: Array) -> None:
             else:
                 _hide_if_far(rules, taxi, row, at, at + 4, at + 5 + rules.num_taxis)
                 _hide_if_far(rules, taxi, row, at + 2, 0, 0)
-
-
-WRITE_VIEWS = Kernel(write_views)
 
 
 @compiled
@@ -103,7 +101,7 @@ def views_of(tables: TaskTables, obs: Tensor) -> Tensor:
     """A copy of `obs`, [envs, taxis, entries], that shows each taxi its view alone."""
     size, views = tables.observation_size, obs.clone()
     rows = obs[..., :size].to(tables.device, torch.int32, copy=True).contiguous()
-    WRITE_VIEWS(tables.device, len(rows), tables.rules, rows, rows)
+    write_views(tables.device, len(rows), tables.rules, rows, rows)
     views[..., :size] = rows
     return views
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from taxi_il.core.batch import Step
-from taxi_il.domains.taxi.features.view import WRITE_VIEWS
+from taxi_il.domains.taxi.features.view import write_views
 from taxi_il.domains.taxi.images.camera import Camera
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.utils.hardware import check_memory
@@ -62,4 +62,4 @@ class ObservedBatch:
             images = camera.blank(self.num_envs)
             return images, camera.bind(rows, images, is_wanted)
         views = torch.zeros_like(rows, dtype=torch.int64)
-        return views, WRITE_VIEWS.bind(self.device, self.num_envs, self._simulator.task.rules, rows, views)
+        return views, write_views.bind(self.device, self.num_envs, self._simulator.task.rules, rows, views)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from taxi_il.domains.taxi.images.lattice import Lattice
 from taxi_il.domains.taxi.images.look import empty_map, palette
-from taxi_il.domains.taxi.images.painting import PAINT_CONTENTS, PAINT_MAP_LINE, Canvas
+from taxi_il.domains.taxi.images.painting import Canvas, paint_contents, paint_map_line
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.observations import image_shape
 from taxi_il.sim.records import Records
@@ -62,12 +62,12 @@ class Camera:
         )
         scratch = Records((count,), tables.world_dtype, device)
         lines = count * len(self._taxis) * self.lattice.rows * self.lattice.cell_height
-        paint_map = PAINT_MAP_LINE.bind(device, lines, rows, canvas)
-        paint_contents = PAINT_CONTENTS.bind(device, count, tables.rules, scratch, rows, canvas)
+        paint_map = paint_map_line.bind(device, lines, rows, canvas)
+        paint_rest = paint_contents.bind(device, count, tables.rules, scratch, rows, canvas)
 
         def draw() -> None:
             paint_map()
-            paint_contents()
+            paint_rest()
 
         return draw
 

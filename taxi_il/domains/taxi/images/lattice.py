@@ -20,7 +20,6 @@ class Lattice(NamedTuple):
     rows: int
     cols: int
     cell_height: int
-    cell_width: int
 
     @classmethod
     def of(cls, options: Options, taxi: int) -> "Lattice":
@@ -29,7 +28,7 @@ class Lattice(NamedTuple):
         height, width, _ = image_shape(options, taxi)
         cell_height = _TALL if view is None and (rows + 1) * _TALL <= height else _SHORT
         top, left = _margin(height, rows, cell_height), _margin(width, cols, CELL_WIDTH)
-        return cls(top, left, rows, cols, cell_height, CELL_WIDTH)
+        return cls(top, left, rows, cols, cell_height)
 
 
 def _margin(pixels: int, cells: int, cell_size: int) -> int:

@@ -48,6 +48,7 @@ def _corner(canvas: Canvas, row: int, col: int) -> tuple[int, int]:
     return 0, 0
 
 
+@Kernel
 @compiled
 def paint_map_line(index: int, obs: Array, canvas: Canvas) -> None:
     """`index` counts the lattice's lines in all images, which gives a GPU enough threads."""
@@ -122,6 +123,7 @@ def _paint_taxis(rules: Rules, world: World, taxi: int, canvas: Canvas, image: A
     _fill(rules, world, taxi, canvas, image, own.cell, (0, gauge, _INNER_WIDTH), SPENT_FUEL)
 
 
+@Kernel
 @compiled
 def paint_contents(index: int, variants: Array, worlds: Array, obs: Array, canvas: Canvas) -> None:
     if canvas.is_wanted[index]:
@@ -130,7 +132,3 @@ def paint_contents(index: int, variants: Array, worlds: Array, obs: Array, canva
         for nth in range(canvas.images.shape[1]):
             _paint_passengers(rules, world, canvas.first_taxi + nth, canvas, canvas.images[index, nth])
             _paint_taxis(rules, world, canvas.first_taxi + nth, canvas, canvas.images[index, nth])
-
-
-PAINT_MAP_LINE = Kernel(paint_map_line)
-PAINT_CONTENTS = Kernel(paint_contents)

@@ -18,6 +18,8 @@ MAX_AMOUNT = 1_000_000
 
 Amount = Annotated[StrictInt, Field(ge=1, le=MAX_AMOUNT)]
 _INF_IS_NONE = BeforeValidator(lambda value: None if value == math.inf else value)
+_UPPER_CASE = BeforeValidator(lambda value: value.upper() if isinstance(value, str) else value)
+_LOWER_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Limit = Annotated[Amount | None, _INF_IS_NONE]
 Number = Annotated[float, Field(strict=True)]
 
@@ -26,7 +28,7 @@ class TaxiOptions(Checked):
     max_steps: Limit = None
     max_capacity: Limit = None
     max_fuel: Limit = None
-    fuel_type: Literal["F", "G"] = "F"
+    fuel_type: Annotated[Literal["F", "G"], _UPPER_CASE] = "F"
     has_standby_action: StrictBool = False
     has_engine_control: StrictBool = False
     engine_off_on_empty_tank: StrictBool = False
@@ -38,22 +40,12 @@ class TaxiOptions(Checked):
     can_see_other_taxi_info: StrictBool = False
     reward_table: dict[str, Annotated[Number, Field(ge=-MAX_AMOUNT, le=MAX_AMOUNT)]] = Field(default_factory=dict)
     stochastic_actions: dict[str, dict[str, Annotated[Number, Field(ge=0)]]] = Field(default_factory=dict)
-    observation_type: Literal["symbolic", "image", "mixed"] = "symbolic"
+    observation_type: Annotated[Literal["symbolic", "image", "mixed"], _LOWER_CASE] = "symbolic"
     field_of_view: Annotated[Annotated[StrictInt, Field(ge=0, le=MAX_AMOUNT)] | None, _INF_IS_NONE] = None
 
     @property
     def has_image(self) -> bool:
         return self.observation_type != "symbolic"
-
-    @field_validator("fuel_type", mode="before")
-    @classmethod
-    def _upper_case(cls, value: Any) -> Any:
-        return value.upper() if isinstance(value, str) else value
-
-    @field_validator("observation_type", mode="before")
-    @classmethod
-    def _lower_case(cls, value: Any) -> Any:
-        return value.lower() if isinstance(value, str) else value
 
     @field_validator("reward_table")
     @classmethod
@@ -77,7 +69,7 @@ class Options(Checked):
 
     num_taxis: StrictInt = Field(1, ge=1, le=MAX_TAXIS)
     num_passengers: StrictInt = Field(1, ge=1, le=MAX_PASSENGERS)
-    domain_map: InstanceOf[Grid] = Grid.named("DEFAULT_MAP")
+    domain_map: Annotated[InstanceOf[Grid], BeforeValidator(read_map)] = Grid.named("DEFAULT_MAP")
     pickup_only: StrictBool = False
     pickup_order: tuple[StrictInt, ...] = ()
     dropoff_order: tuple[StrictInt, ...] = ()
@@ -150,11 +142,6 @@ class Options(Checked):
             *(["engine_on", "engine_off"] if own.has_engine_control else []),
             *(["refuel"] if own.max_fuel else []),
         ]
-
-    @field_validator("domain_map", mode="before")
-    @classmethod
-    def _read_map(cls, value: Any) -> Grid:
-        return read_map(value)
 
     @model_validator(mode="after")
     def _check_orders(self) -> Self:
