@@ -16,10 +16,10 @@ from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.features.fleet import PASSENGER
 from taxi_il.domains.taxi.features.routes import FIRST_ACTION, IS_OPEN, IS_STATION, STOP_CELL
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOWHERE
-from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array
+from taxi_il.sim.kernels import compiled
+from taxi_il.sim.records import Array, Rules, World
 
 
 class Shield:
@@ -60,21 +60,11 @@ def _or_any_choice(features: Tensor, labels: Tensor) -> Tensor:
     return torch.where((labels & is_open).any(-1, keepdim=True), labels & is_open, possible)
 
 
-@Kernel
+@observing_kernel
 @compiled
 def keep_apart(
-    index: int,
-    variants: Array,
-    worlds: Array,
-    obs: Array,
-    atlas: Array,
-    chosen: Array,
-    plans: Array,
-    scratch: Array,
-    best: Array,
+    index: int, rules: Rules, world: World, atlas: Array, chosen: Array, plans: Array, scratch: Array, best: Array
 ) -> None:
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
     distances = atlas.distances[world.variant]
     for taxi in range(rules.num_taxis):
         row, plan, cell = chosen[index, taxi], plans[index, taxi], world.taxis[taxi].cell

@@ -8,13 +8,13 @@ from torch import Tensor
 from experts.taxi.expert import TaxiExpert, taxi_domain_of
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
 from experts.taxi.traffic import book_cells, follow_bookings, run_in_traffic, stay_action
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import has_arrived, is_waiting, jobs_left
 from taxi_il.domains.taxi.sim.stops import mark_way, open_stop, service_action, to_nearest_station
 from taxi_il.domains.taxi.sim.tables import Atlas
 from taxi_il.grid import UNREACHABLE
-from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules, World
 from taxi_il.utils.hardware import resolve_device
 
@@ -199,13 +199,9 @@ def _mark_best(rules: Rules, world: World, taxi: int, atlas: Atlas, plans: Array
         best[stay_action(rules, world, taxi)] = True
 
 
-@Kernel
+@observing_kernel
 @compiled
-def plan_world(
-    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, plans: Array, scratch: Array, best: Array
-) -> None:
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
+def plan_world(index: int, rules: Rules, world: World, atlas: Atlas, plans: Array, scratch: Array, best: Array) -> None:
     _assign(rules, world, atlas, plans[index])
     for taxi in range(rules.num_taxis):
         _mark_best(rules, world, taxi, atlas, plans[index], best[index, taxi])

@@ -5,10 +5,10 @@ import numpy as np
 from experts.taxi.refuelling import time_route
 from experts.taxi.routes import (
     NEVER,
+    add_stops,
     as_int64,
     clear_routes,
     makespan,
-    put_stop,
     remove_passenger,
     route_cost,
     stop_cell,
@@ -60,10 +60,7 @@ def _insert(rules: Rules, world: World, distances: Array, taxi: int, route: Reco
                 break  # the next pickup needs this rider's seat
         if after != NOWHERE:
             load, cell = load + (-1 if route.stops[place] & 1 else 1), after
-    if not rules.pickup_only:
-        put_stop(route, dropoff_at, 2 * passenger + 1)
-    if boards:
-        put_stop(route, pickup_at, 2 * passenger)
+    add_stops(rules, world, route, passenger, pickup_at, dropoff_at)
 
 
 @compiled_for_cpu

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED, Kind
 from taxi_il.domains.taxi.sim.rules import has_arrived, is_waiting
 from taxi_il.domains.taxi.sim.stops import open_stop, service_action, stops_left
 from taxi_il.domains.taxi.sim.tables import Atlas
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.grid import UNREACHABLE
-from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
+from taxi_il.sim.kernels import compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Rules, World
 
 _WAITING, _ABOARD, _ARRIVED = 0, 1, 2
@@ -216,20 +216,12 @@ def _expected_steps(rules: Rules, chosen: int, after: Array) -> float:
     return steps
 
 
-@Kernel
+@observing_kernel
 @compiled_for_cpu
 def solve(
-    index: int,
-    variants: Array,
-    worlds: Array,
-    obs: Array,
-    atlas: Atlas,
-    all_costs: Array,
-    all_stops: Array,
-    settled: Array,
+    index: int, rules: Rules, world: World, atlas: Atlas, all_costs: Array, all_stops: Array, settled: Array
 ) -> None:
-    world, costs, stops = worlds[index], all_costs[index], all_stops[index]
-    rules = read_world(variants, world, obs[index])
+    costs, stops = all_costs[index], all_stops[index]
     distances, own_rules, present = atlas.distances[world.variant], rules.taxis[0], _status_of(rules, world)
     origins = np.array([passenger.cell for passenger in world.passengers])
     for status in range(_base(rules) ** rules.num_passengers - 2, present - 1, -1):
@@ -264,12 +256,9 @@ def _steps_after_each_action(rules: Rules, world: World, distances: Array, costs
 
 
 @compiled_for_cpu
-def _rate_actions(
-    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, solved: Solved, out: tuple[Array, ...]
-) -> None:
-    world, costs, stops, slot = worlds[index], solved.costs, solved.stops, solved.slots[index]
+def _rate_actions(index: int, rules: Rules, world: World, atlas: Atlas, solved: Solved, out: tuple[Array, ...]) -> None:
+    costs, stops, slot = solved.costs, solved.stops, solved.slots[index]
     best, steps = out[:2]
-    rules = read_world(variants, world, obs[index])
     own, own_rules = world.taxis[0], rules.taxis[0]
     totals = np.full(own_rules.num_actions, np.inf)
     if _status_of(rules, world) == _base(rules) ** rules.num_passengers - 1:
@@ -288,7 +277,7 @@ def _rate_actions(
         steps[index] += 1
 
 
-rate_actions = Kernel(_rate_actions)
+rate_actions = observing_kernel(_rate_actions)
 
 
 @compiled_for_cpu
@@ -312,15 +301,12 @@ def _steps_without_turning_back(
     return _by_best_stop(rules, distances, costs[present], ahead, own.cell, max(own.fuel, 0))
 
 
-@Kernel
+@observing_kernel
 @compiled_for_cpu
-def rate_regrets(
-    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, solved: Solved, out: tuple[Array, ...]
-) -> None:
-    _rate_actions(index, variants, worlds, obs, atlas, solved, out)
-    world, costs, stops, slot = worlds[index], solved.costs, solved.stops, solved.slots[index]
+def rate_regrets(index: int, rules: Rules, world: World, atlas: Atlas, solved: Solved, out: tuple[Array, ...]) -> None:
+    _rate_actions(index, rules, world, atlas, solved, out)
+    costs, stops, slot = solved.costs, solved.stops, solved.slots[index]
     best, steps, regrets = out
-    rules = read_world(variants, world, obs[index])
     distances, own_rules = atlas.distances[world.variant], rules.taxis[0]
     for action in range(own_rules.num_actions):
         if best[index, 0, action]:

@@ -14,7 +14,7 @@ from experts.taxi.driving import drive_routes
 from experts.taxi.expert import TaxiExpert, taxi_domain_of
 from experts.taxi.one_taxi import Solved, rate_actions, rate_regrets, solve, table_shape
 from experts.taxi.two_taxis import search
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
 from taxi_il.domains.taxi.sim.rules import has_arrived
 from taxi_il.domains.taxi.sim.simulator import Simulator
@@ -22,7 +22,7 @@ from taxi_il.domains.taxi.world.events import default_rewards
 from taxi_il.domains.taxi.world.observations import can_die
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array
+from taxi_il.sim.records import Array, Rules, World
 from taxi_il.utils.hardware import CPU
 
 MAX_TABLE_ENTRIES = 2_000_000
@@ -163,11 +163,9 @@ class OptimalAgent(TaxiExpert):
         return torch.tensor([self._slots[key] for key in keys])
 
 
-@Kernel
+@observing_kernel
 @compiled
-def describe_jobs(index: int, variants: Array, worlds: Array, obs: Array, jobs: Array) -> None:
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
+def describe_jobs(index: int, rules: Rules, world: World, jobs: Array) -> None:
     jobs[index, 0] = world.variant
     for number in range(rules.num_passengers):
         passenger = world.passengers[number]

@@ -6,7 +6,7 @@ one route, which is why tasks without orders have a search of their own.
 
 import numpy as np
 
-from experts.taxi.routes import NEVER, as_int64, clear_routes, put_stop, remove_passenger, route_cost, stop_cell
+from experts.taxi.routes import NEVER, add_stops, as_int64, clear_routes, remove_passenger, route_cost, stop_cell
 from taxi_il.domains.taxi.sim.records import NOBODY
 from taxi_il.domains.taxi.sim.rules import is_waiting
 from taxi_il.grid import UNREACHABLE
@@ -74,14 +74,6 @@ def _has_seats(rules: Rules, world: World, taxi: int, route: Record) -> bool:
 
 
 @compiled
-def _add(rules: Rules, world: World, route: Record, who: int, pickup_at: int, dropoff_at: int) -> None:
-    if not rules.pickup_only:
-        put_stop(route, dropoff_at, 2 * who + 1)
-    if world.passengers[who].carrier == NOBODY:
-        put_stop(route, pickup_at, 2 * who)
-
-
-@compiled
 def _best_insertion(
     rules: Rules, world: World, distances: Array, routes: Array, before: Array, times: Array, places: Array, who: int
 ) -> tuple[float, int, int, int]:
@@ -93,7 +85,7 @@ def _best_insertion(
             continue
         for pickup_at in range(route.length + 1 if carrier == NOBODY else 1):
             for dropoff_at in range(pickup_at, (pickup_at if rules.pickup_only else route.length) + 1):
-                _add(rules, world, route, who, pickup_at, dropoff_at)
+                add_stops(rules, world, route, who, pickup_at, dropoff_at)
                 fits = _has_seats(rules, world, taxi, route)
                 cost = _schedule(world, distances, routes, before, times, places) if fits else np.inf
                 remove_passenger(route, who)
@@ -125,7 +117,7 @@ def search_ordered_routes(rules: Rules, world: World, distances: Array, routes: 
             if cost == np.inf:
                 routes[0].steps = NEVER
                 return
-            _add(rules, world, routes[taxi], who, pickup_at, dropoff_at)
+            add_stops(rules, world, routes[taxi], who, pickup_at, dropoff_at)
             owners[who] = taxi
         if sweep and cost >= previous:
             break

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from experts.taxi.routes import can_serve, stop_cell
-from taxi_il.domains.taxi.sim.observe import read_world, write_observations
+from taxi_il.domains.taxi.sim.observe import observing_kernel, write_observations
 from taxi_il.domains.taxi.sim.records import NOWHERE, NUM_MOVES, UNLIMITED
 from taxi_il.domains.taxi.sim.tables import TaskTables
-from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array, Records
+from taxi_il.sim.kernels import compiled
+from taxi_il.sim.records import Array, Records, Rules, World
 
 Planner = Callable[[Tensor], tuple[Records, Tensor, Tensor]]
 """From observations to routes, best actions, and whether a plan was found."""
@@ -41,14 +41,10 @@ def reaches_a_stop(
     return reaches
 
 
-@Kernel
+@observing_kernel
 @compiled
-def play_step(
-    index: int, variants: Array, worlds: Array, obs: Array, routes: Array, best: Array, after: Array, serves: Array
-) -> None:
+def play_step(index: int, rules: Rules, world: World, routes: Array, best: Array, after: Array, serves: Array) -> None:
     """Passengers stay as they are, since the test ends once one is served."""
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
     for taxi in range(rules.num_taxis):
         own, own_rules, route, action = world.taxis[taxi], rules.taxis[taxi], routes[index, taxi], 0
         while not best[index, taxi, action]:

@@ -9,7 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from taxi_il.domains.taxi.sim.records import NOWHERE, UNLIMITED
+from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.stops import open_stop
 from taxi_il.domains.taxi.world.options import MAX_PASSENGERS
 from taxi_il.grid import UNREACHABLE
@@ -53,11 +53,19 @@ def clear_routes(routes: Array) -> None:
 
 
 @compiled
-def put_stop(route: Record, place: int, stop: int) -> None:
+def _put_stop(route: Record, place: int, stop: int) -> None:
     for later in range(route.length, place, -1):
         route.stops[later] = route.stops[later - 1]
     route.stops[place] = stop
     route.length += 1
+
+
+@compiled
+def add_stops(rules: Rules, world: World, route: Record, who: int, pickup_at: int, dropoff_at: int) -> None:
+    if not rules.pickup_only:
+        _put_stop(route, dropoff_at, 2 * who + 1)
+    if world.passengers[who].carrier == NOBODY:
+        _put_stop(route, pickup_at, 2 * who)
 
 
 @compiled

@@ -5,12 +5,12 @@ import heapq
 import numpy as np
 
 from experts.taxi.routes import as_int64
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOBODY
 from taxi_il.domains.taxi.sim.stops import service_action, wait_action
 from taxi_il.domains.taxi.sim.tables import Atlas
 from taxi_il.grid import STAY, UNREACHABLE
-from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
+from taxi_il.sim.kernels import compiled, compiled_for_cpu
 from taxi_il.sim.records import Array, Rules, World
 
 
@@ -83,11 +83,9 @@ def _shortest(rules: Rules, world: World, tours: Array, all_waiting: int) -> tup
     return np.inf, STAY, STAY
 
 
-@Kernel
+@observing_kernel
 @compiled_for_cpu
-def search(index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, best: Array, steps: Array) -> None:
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
+def search(index: int, rules: Rules, world: World, atlas: Atlas, best: Array, steps: Array) -> None:
     waiting = 0
     for number in range(rules.num_passengers):
         waiting |= int(world.passengers[number].carrier == NOBODY) << number

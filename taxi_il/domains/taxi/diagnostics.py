@@ -6,17 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.stops import stops_left
 from taxi_il.domains.taxi.world.events import Outcome
-from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array
+from taxi_il.sim.kernels import compiled
+from taxi_il.sim.records import Array, Rules, World
 
 
-@Kernel
+@observing_kernel
 @compiled
-def count_stops(index: int, variants: Array, worlds: Array, obs: Array, stops: Array) -> None:
-    stops[index] = stops_left(read_world(variants, worlds[index], obs[index]), worlds[index])
+def count_stops(index: int, rules: Rules, world: World, stops: Array) -> None:
+    stops[index] = stops_left(rules, world)
 
 
 class TaxiDiagnostics:

@@ -10,13 +10,13 @@ from taxi_il.domains.taxi.features.routes import (
     write_passenger,
     write_stations,
 )
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.stops import open_stop, pending_stop
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
 from taxi_il.domains.taxi.world.options import MAX_PASSENGERS
 from taxi_il.grid import UNREACHABLE
-from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules, World
 
 MAX_CANDIDATES = 12
@@ -63,20 +63,11 @@ def _write_taxi(rules: Rules, world: World, taxi: int, atlas: Atlas, ranks: Arra
         rows[row, PASSENGER], ranks[chosen] = chosen + 1, UNLIMITED
 
 
-@Kernel
+@observing_kernel
 @compiled
 def write_fleet(
-    index: int,
-    variants: Array,
-    worlds: Array,
-    obs: Array,
-    atlas: Atlas,
-    layout: RoutesLayout,
-    ranks: Array,
-    features: Array,
+    index: int, rules: Rules, world: World, atlas: Atlas, layout: RoutesLayout, ranks: Array, features: Array
 ) -> None:
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
     for taxi in range(rules.num_taxis):
         rows = features[index, taxi]
         for row in range(len(rows)):

@@ -3,20 +3,19 @@
 import torch
 from torch import Tensor
 
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.rules import jobs_left
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.events import Event
-from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array
+from taxi_il.sim.kernels import compiled
+from taxi_il.sim.records import Array, Rules, World
 
 
-@Kernel
+@observing_kernel
 @compiled
-def write_bonus(index: int, variants: Array, worlds: Array, obs: Array, bonus: Array) -> None:
-    rules = read_world(variants, worlds[index], obs[index])
+def write_bonus(index: int, rules: Rules, world: World, bonus: Array) -> None:
     paid_by = Event.PICKUP.value if rules.pickup_only else Event.FINAL_DROPOFF.value
-    bonus[index] = jobs_left(rules, worlds[index]) * rules.taxis[0].rewards[paid_by]
+    bonus[index] = jobs_left(rules, world) * rules.taxis[0].rewards[paid_by]
 
 
 def bonus_left(tables: TaskTables, obs: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ move leads, and its own. A row holds the columns below, then a flag for each act
 
 from typing import NamedTuple
 
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOWHERE, NUM_MOVES, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import ahead_for_dropoff, ahead_for_pickup, is_obstacle, is_waiting, jobs_left
 from taxi_il.domains.taxi.sim.stops import (
@@ -20,7 +20,7 @@ from taxi_il.domains.taxi.sim.stops import (
 )
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
 from taxi_il.grid import UNREACHABLE
-from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules, World
 
 # Scratch for the kernel, and the distance from the taxi. With one taxi and no tank, no later column depends on where
@@ -274,13 +274,9 @@ def write_links(distances: Array, layout: RoutesLayout, rows: Array) -> None:
                     rows[origin, at + link] = min(distances[cells], _LONGEST)
 
 
-@Kernel
+@observing_kernel
 @compiled
-def write_routes(
-    index: int, variants: Array, worlds: Array, obs: Array, atlas: Atlas, layout: RoutesLayout, features: Array
-) -> None:
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
+def write_routes(index: int, rules: Rules, world: World, atlas: Atlas, layout: RoutesLayout, features: Array) -> None:
     distances = atlas.distances[world.variant]
     for taxi in range(rules.num_taxis):
         rows = features[index, taxi]

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from taxi_il.domains.taxi.sim.observe import read_world
+from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import is_waiting
 from taxi_il.domains.taxi.sim.stops import open_stop, pending_stop
 from taxi_il.domains.taxi.world.options import Options
-from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules, World
 
 # A row's columns: three plain numbers, then indices. The extras describe the taxis, where there is anything to say.
@@ -94,11 +94,9 @@ def _write_row(rules: Rules, world: World, taxi: int, index: int, words: Vocabul
         _write_extras(rules, world, taxi, words, row)
 
 
-@Kernel
+@observing_kernel
 @compiled
-def write_symbolic(index: int, variants: Array, worlds: Array, obs: Array, words: Vocabulary, features: Array) -> None:
-    world = worlds[index]
-    rules = read_world(variants, world, obs[index])
+def write_symbolic(index: int, rules: Rules, world: World, words: Vocabulary, features: Array) -> None:
     for taxi in range(rules.num_taxis):
         for row in range(features.shape[2]):
             _write_row(rules, world, taxi, row, words, features[index, taxi, row])

@@ -1,9 +1,12 @@
 """Writes a world's symbolic observations, and reads a world back from them."""
 
+from collections.abc import Callable
+from typing import Any
+
 from taxi_il.domains.taxi.sim.lookups import cell_at, count_passengers, count_taxis, other_taxi, taxi_rules
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.rules import has_arrived
-from taxi_il.sim.kernels import compiled
+from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Rules, World
 
 ABSENT = -1
@@ -120,3 +123,13 @@ def read_world(variants: Array, world: World, rows: Array) -> Rules:
                 passenger.carrier = taxi
                 world.taxis[taxi].load += 1
     return rules
+
+
+def observing_kernel(function: Callable[..., None]) -> Kernel:
+    """For `TaskTables.run`. `function` takes the index, the rules, the world as observed, and the other arguments."""
+
+    def kernel(index: int, variants: Array, worlds: Array, obs: Array, *arguments: Any) -> None:
+        function(index, read_world(variants, worlds[index], obs[index]), worlds[index], *arguments)
+
+    kernel.__name__ = kernel.__qualname__ = f"observed_{function.__name__}"
+    return Kernel(compiled(kernel))
