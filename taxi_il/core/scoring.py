@@ -84,7 +84,8 @@ class Scoring:
         for name, metric in self.metrics.items():
             try:
                 with np.errstate(divide="ignore", invalid="ignore"):  # 0 / 0 is the usual way to say "no value"
-                    values = np.ma.filled(np.ma.asarray(metric.function(worlds.copy().view(_Worlds)), float), np.nan)
+                    given = metric.function(worlds.copy().view(_Worlds))
+                    values: np.ndarray = np.ma.filled(np.ma.asarray(given, float), np.nan)
             except Exception as error:
                 raise InputError(f"the metric {name!r} raised {error!r}") from error
             if values.shape != worlds.shape:
