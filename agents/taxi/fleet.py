@@ -79,7 +79,7 @@ class FleetEncoder(nn.Module):
 
         passengers = by_stop[..., PASSENGER].transpose(0, 1).flatten(1)
         rivals = passengers[:, :, None] == passengers.masked_fill(passengers == 0, -1)[:, None]
-        rivals.diagonal(dim1=1, dim2=2).fill_(False)
+        rivals &= ~torch.eye(rivals.shape[1], dtype=torch.bool, device=rows.device)
 
         with torch.autocast("cpu", enabled=_learns_in_bfloat16(features)):
             vectors = self.embed(torch.cat(inputs, -1))

@@ -52,7 +52,7 @@ class SymbolicActor(nn.Module):
         self._single: tuple[int, SingleObservationActor] | None = None
 
     def forward(self, features: Tensor) -> Tensor:
-        if len(features) == 1 and features.is_cpu and not (torch.is_grad_enabled() or torch.compiler.is_compiling()):
+        if not (torch.is_grad_enabled() or torch.compiler.is_compiling()) and len(features) == 1 and features.is_cpu:
             rows = features.numpy()[0]
             if len(rows := rows[rows[:, PRESENT] > 0]):
                 return torch.from_numpy(self._single_observation_actor().logits(rows)[None])
