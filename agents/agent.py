@@ -35,7 +35,8 @@ class Agent(Policy):
         # Never in training mode: dropout or batch statistics would part PPO's stored log-probabilities from new ones.
         self.model = ActorCritic(architecture, domain, self.preprocess, build, network).to(device).eval()
         self.shield: Shield | None = make_shield(domain, self.preprocess, device) if make_shield else None
-        self.labels_in_a_step = 1 if self.shield or domain.traits.takes_turns else len(domain.codec.agents)
+        self.is_joint = domain.features[architecture.features].are_joint
+        self.labels_in_a_step = 1 if self.is_joint or domain.traits.takes_turns else len(domain.codec.agents)
         """Of one world, as `batch_size` and `buffer_capacity` count them."""
         self._state = PlayState(False, EpisodeStreams(0))
         if network is not None:

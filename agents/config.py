@@ -126,7 +126,7 @@ class PpoConfig(_TrainerConfig):
     critic_warmup: Annotated[
         Natural,
         Ignored(
-            lambda run: run.critic_warmup > -(-run.n_timesteps // run.rollout_size) // 2,
+            lambda run: run.critic_warmup > -(-run.n_timesteps // run.rollout_steps) // 2,
             "is cut to half of the run's iterations; raise n_timesteps",
         ),
     ] = 0

@@ -7,6 +7,9 @@ from agents.experiment.tuning import Tuning
 from agents.external.tuning import ExternalTuning
 from agents.hanabi import network as hanabi_network
 from agents.hanabi.tuning import HanabiTuning
+from agents.mapf import network as mapf_network
+from agents.mapf.shield import Shield as MapfShield
+from agents.mapf.tuning import FleetTuning
 from agents.networks import pixels
 from agents.networks.plain import ActorAndCritic, cnn_pair, mlp_pair
 from agents.networks.shield import Shield
@@ -35,12 +38,14 @@ _NETWORKS = {
     ("taxi", "pixels"): Network(pixels.actor_and_critic),
     ("overcooked", "kitchen"): Network(kitchen_network.actor_and_critic),
     ("hanabi", "beliefs"): Network(hanabi_network.actor_and_critic),
+    ("mapf", "local"): Network(mapf_network.actor_and_critic, MapfShield),
     ("external", "pixels"): Network(pixels.actor_and_critic),
 }
 _TUNINGS: dict[str, type[Tuning]] = {
     "taxi": TaxiTuning,
     "overcooked": KitchenTuning,
     "hanabi": HanabiTuning,
+    "mapf": FleetTuning,
     "external": ExternalTuning,
 }
 

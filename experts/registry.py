@@ -7,6 +7,7 @@ import torch
 
 from experts.expert import Expert
 from experts.hanabi import rule_based
+from experts.mapf.experts import MAX_COMPARED_ROBOTS, Pibt, WindowPlanner
 from experts.overcooked.planner import MAX_PLANNED_COOKS, KitchenPlanner
 from experts.taxi.bfs import BfsAgent
 from experts.taxi.bound import LowerBound
@@ -14,6 +15,7 @@ from experts.taxi.optimal import OptimalAgent
 from experts.taxi.planner import FleetPlanner
 from taxi_il.core.domain import Domain
 from taxi_il.domains.hanabi.domain import Hanabi
+from taxi_il.domains.mapf.domain import Mapf
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.utils.errors import InputError, not_among
@@ -35,6 +37,10 @@ _EXPERTS: dict[str, dict[str, Offer]] = {
     },
     Overcooked.kind: {"planner": Offer(KitchenPlanner, lambda kitchen: kitchen.num_players <= MAX_PLANNED_COOKS)},
     Hanabi.kind: {"rule_based": Offer(rule_based)},
+    Mapf.kind: {
+        "planner": Offer(WindowPlanner, lambda fleet: fleet.num_players <= MAX_COMPARED_ROBOTS),
+        "pibt": Offer(Pibt),
+    },
 }
 _LOWER_BOUNDS = {TaxiDomain.kind: LowerBound}
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from taxi_il.domains.cartpole import cartpole_v0 as cartpole_v0
     from taxi_il.domains.compiled import CompiledDomain as CompiledDomain
     from taxi_il.domains.hanabi import hanabi_v0 as hanabi_v0
+    from taxi_il.domains.mapf import mapf_v0 as mapf_v0
     from taxi_il.domains.overcooked import overcooked_v0 as overcooked_v0
     from taxi_il.domains.registry import make_batch as make_batch
     from taxi_il.domains.registry import register_domain as register_domain

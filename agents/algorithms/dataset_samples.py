@@ -65,8 +65,8 @@ class DatasetSamples:
 
     def _steps(self, steps: LabelledSteps, batch_size: int, observes: bool) -> ReplayBuffer:
         agent = self._agent
-        samples = len(steps.obs) if agent.shield else int(steps.acts.sum())
-        self._check_fits(samples * (steps.obs.shape[1] if agent.shield else 1))
+        samples = len(steps.obs) if agent.is_joint else int(steps.acts.sum())
+        self._check_fits(samples * (steps.obs.shape[1] if agent.is_joint else 1))
         buffer = ReplayBuffer(max(samples, batch_size), batch_size, agent.device)
         parts = (rows.split(self._at_once) for rows in (steps.obs, steps.labels, steps.acts))
         for obs, labels, acts in zip(*parts, strict=True):

@@ -8,8 +8,8 @@ from buffers.memories import History
 
 
 def samples_of(agent: Agent, features: Tensor, labels: Tensor, masks: Tensor | None, alive: Tensor) -> list[Tensor]:
-    """Columns for the replay buffer. A sample is one living agent, or for a shielded network one whole world."""
-    if agent.shield is None:
+    """Columns for the replay buffer. A sample is one living agent, or for a joint network one whole world."""
+    if agent.shield is None or not agent.is_joint:
         columns = [column for column in (features, labels, masks) if column is not None]
         # Where all are alive, as in most tasks, this spares a copy of the whole rollout.
         return [column.flatten(0, alive.dim() - 1) if alive.all() else column[alive] for column in columns]
@@ -24,7 +24,7 @@ def sequences_of(
 ) -> list[Tensor]:
     """Columns for the replay buffer, from ones shaped [steps, sequences, agents, ...]. No step can be left out."""
     counts = alive
-    if agent.shield:
+    if agent.shield and agent.is_joint:
         is_instructive = agent.shield.is_instructive(features.flatten(0, 1), labels.flatten(0, 1))
         counts = alive & is_instructive.view(*alive.shape[:2], 1)
     if labels.dtype == torch.bool:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor
 
-from agents.config import ImitationConfig
+from agents.algorithms.sample_unit import samples_in_a_step
+from agents.config import ImitationConfig, PpoConfig
 from taxi_il.core.domain import Domain
 from taxi_il.core.preprocessors import feature_bytes
 from taxi_il.envs.external.worker_batch import MAX_HOST_ENVS
@@ -53,14 +54,15 @@ def check_training_fits(agent: "Agent", obs: Tensor, config: TrainingConfig, clu
     imitates, device = isinstance(config, ImitationConfig), agent.device
     features = agent.preprocess(obs[: 2 * _PROBE].to(device))
     if isinstance(config, ImitationConfig) and not config.is_offline:
-        pair_bytes = (features[0] if agent.shield else features[0, 0]).nbytes + 2 * agent.codec.action_space.size
+        pair_bytes = (features[0] if agent.is_joint else features[0, 0]).nbytes + 2 * agent.codec.action_space.size
         what = f"a replay buffer of {config.buffer_capacity:,} labels"
         check_memory(config.buffer_capacity // cluster.size * pair_bytes, device, what, "buffer_capacity")
         filled = min(config.buffer_capacity, config.n_timesteps * agent.labels_in_a_step)
         copies = _COPIES_TO_SAVE + (device.type == "cpu")
         check_memory(copies * filled * pair_bytes, CPU, f"saving {what} in a checkpoint", "buffer_capacity")
 
-    is_one_agent = (imitates and not agent.shield) or agent.domain.traits.takes_turns
+    in_a_step = samples_in_a_step(config, agent.domain) if isinstance(config, PpoConfig) else 1
+    is_one_agent = (imitates and not agent.is_joint) or agent.domain.traits.takes_turns or in_a_step > 1
 
     def held_for(count: int) -> int:
         samples = features[torch.arange(count, device=device) % len(features)]
@@ -69,7 +71,7 @@ def check_training_fits(agent: "Agent", obs: Tensor, config: TrainingConfig, clu
     # The difference leaves out what does not grow with the batch.
     sample_bytes = max(held_for(2 * _PROBE) - held_for(_PROBE), 0) // _PROBE
     sample_bytes += (features[0, 0] if is_one_agent else features[0]).nbytes  # a working copy, which is not held
-    batch_size = config.batch_size if imitates else min(config.batch_size, config.num_envs * config.horizon)
+    batch_size = config.batch_size if imitates else min(config.batch_size, config.num_envs * config.horizon * in_a_step)
     weight_bytes = sum(parameter.nbytes for parameter in agent.model.parameters())
     needed = batch_size // cluster.size * sample_bytes + _COPIES_OF_WEIGHTS * weight_bytes
     check_memory(needed, device, f"a gradient step on {batch_size:,} samples", "batch_size or width")

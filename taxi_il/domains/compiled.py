@@ -71,7 +71,7 @@ class CompiledDomain(SimulatedDomain):
     """From `record`."""
     observation_space: spaces.Box | spaces.MultiDiscrete
     num_actions: int
-    num_players = 1
+    num_players, player_name = 1, "player"
     masks_actions = False
     shares_reward = takes_turns = shapes_rewards = has_chance = False
     state_size = 0
@@ -92,9 +92,8 @@ class CompiledDomain(SimulatedDomain):
         self.name, self.step_limit = name or self._name_for_settings(), self.settings.step_limit
         self.setup()
         self._check_declarations()
-        self.codec = RowCodec(
-            self.observation_space, self.num_actions, self.num_players, self.masks_actions, self.shares_reward
-        )
+        players = [f"{self.player_name}_{player}" for player in range(self.num_players)]
+        self.codec = RowCodec(self.observation_space, self.num_actions, players, self.masks_actions, self.shares_reward)
         self._rules: dict[torch.device, Records] = {}
         declared = {own.name: getattr(self, own.name) for own in fields(Traits) if hasattr(self, own.name)}
         super().__init__(**{"prefers_agent_samples": self.observes_per_player} | declared)
@@ -149,12 +148,14 @@ class CompiledDomain(SimulatedDomain):
     def simulator(
         self, num_envs: int, device: torch.device, seed: int = 0, first_world: int = 0, restarts: bool = True
     ) -> BatchSimulator:
+        return BatchSimulator(self.simulated(device), num_envs, seed, first_world, restarts)
+
+    def simulated(self, device: torch.device) -> Simulated:
         own = type(self)  # through an instance, they would come bound as methods
         functions = own.start, own.advance, own.observe, own.reveal
         dynamics = whole_team_dynamics(*functions, self.masks_actions, self.observes_per_player)
         sizes = self.step_limit, self.state_size, self.shapes_rewards
-        task = Simulated(dynamics, self.rules(device), world_record(self.world), self.codec, *sizes)
-        return BatchSimulator(task, num_envs, seed, first_world, restarts)
+        return Simulated(dynamics, self.rules(device), world_record(self.world), self.codec, *sizes)
 
     @classmethod
     def from_definition(cls, name: str, definition: Mapping[str, Any]) -> Self:

@@ -20,6 +20,7 @@ from taxi_il.domains.external.domain import ExternalDomain
 from taxi_il.domains.external.probing import space_codec
 from taxi_il.domains.gym_ids import gym_id, register_ids
 from taxi_il.domains.hanabi.domain import Hanabi
+from taxi_il.domains.mapf.domain import Mapf
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -44,7 +45,7 @@ _NEUTRAL_WRAPPERS = {
 }
 """Those of Gymnasium and PettingZoo that leave a task as it is."""
 
-_BUILT_IN: tuple[type[SimulatedDomain], ...] = (TaxiDomain, CartPole, BalanceBeam, Hanabi, Overcooked)
+_BUILT_IN: tuple[type[SimulatedDomain], ...] = (TaxiDomain, CartPole, BalanceBeam, Hanabi, Overcooked, Mapf)
 DOMAINS = {domain.kind: domain for domain in _BUILT_IN}
 _OUR_KINDS = {*DOMAINS, ExternalDomain.kind}
 _tasks_of_file: dict[Path, list[str]] = {}

@@ -20,12 +20,12 @@ class RowCodec(Codec):
 
     absent = 0
 
-    def __init__(self, space: spaces.Space, num_actions: int, players: int, masked: bool, is_team: bool) -> None:
+    def __init__(self, space: spaces.Space, num_actions: int, players: list[str], masked: bool, is_team: bool) -> None:
         if not isinstance(space, spaces.Box | spaces.MultiDiscrete):
             raise InputError(f"observation_space should be a Box or a MultiDiscrete, not {space}")
         self.space, self.masked = space, masked
         self.refuses_illegal_actions, self.has_common_reward = masked, is_team
-        self.agents, self.speaks_dicts = [f"player_{player}" for player in range(players)], players > 1
+        self.agents, self.speaks_dicts = players, len(players) > 1
         self.action_space = ActionSpace(num_actions)
         self.entries = int(np.prod(space.shape))
         self.observation_size = self.entries + masked * num_actions

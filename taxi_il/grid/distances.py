@@ -1,4 +1,4 @@
-"""The fewest moves between cells, by breadth-first search."""
+"""The fewest moves between cells, or the cheapest."""
 
 import numpy as np
 import torch
@@ -44,30 +44,67 @@ def fill_distances(neighbours: Array, goal: int, distances: Array, queue: Array)
 
 
 @compiled_for_cpu
-def _search_from_goal(index: int, neighbours: Array, goals: Array, tables: Array) -> None:
-    fill_distances(neighbours, goals[index], tables[index], np.empty(len(neighbours), np.int32))
+def fill_costs(neighbours: Array, costs: Array, goal: int, distances: Array, order: Array) -> int:
+    """Like `fill_distances`, where each of the `MOVES` costs 1 to 255. Returns how many cells can reach the goal.
+
+    `order` gets those cells, the nearest first. This is Dijkstra's search with a bucket for each distance.
+    """
+    distances[:] = unreachable_in(distances)
+    buckets, entries = np.zeros(256, np.uint32), np.empty((4 * len(neighbours) + 2, 2), np.uint32)
+    distances[goal], buckets[0], entries[1, 0], entries[1, 1] = 0, 1, goal, 0
+    made, taken, reached, distance = 1, 0, 0, 0
+    while taken < made:
+        entry = buckets[distance & 255]
+        if not entry:
+            distance += 1
+            continue
+        here, buckets[distance & 255], taken = entries[entry, 0], entries[entry, 1], taken + 1
+        if distances[here] < distance:  # a shorter way was found since
+            continue
+        order[reached], reached = here, reached + 1
+        for move in range(4):
+            beside = np.uint32(neighbours[here, move])
+            further = distance + costs[beside, move ^ 1]
+            if further < distances[beside]:
+                made += 1
+                entries[made, 0], entries[made, 1] = beside, buckets[further & 255]
+                distances[beside], buckets[further & 255] = further, made
+    return reached
+
+
+@compiled_for_cpu
+def _search_from_goal(index: int, maps: Array, costs: Array, goals: Array, tables: Array) -> None:
+    at, goal = divmod(goals[index], maps.shape[1])
+    if len(costs):
+        fill_costs(maps[at], costs[at], goal, tables[index], np.empty(maps.shape[1], np.int32))
+    else:
+        fill_distances(maps[at], goal, tables[index], np.empty(maps.shape[1], np.int32))
 
 
 SEARCH = Kernel(_search_from_goal)
 
 
-def search(neighbours: np.ndarray, goals: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """`distances_to`, for arrays that have been checked."""
-    tables = np.empty((len(goals), len(neighbours)), dtype)
-    arrays = map(torch.from_numpy, (neighbours, goals.astype(np.int32), tables))
-    SEARCH.bind(CPU, len(goals), *arrays, worlds_per_thread=_CELLS_PER_THREAD // len(neighbours) + 1)()
+def search(neighbours: np.ndarray, goals: np.ndarray, dtype: np.dtype, costs: np.ndarray | None = None) -> np.ndarray:
+    """`distances_to`, for arrays that have been checked. They may be several maps' too, as in `DistanceCache`."""
+    cells = neighbours.shape[-2]
+    tables, maps = np.empty((len(goals), cells), dtype), neighbours.reshape(-1, cells, neighbours.shape[-1])
+    prices = np.empty((0, 0, 0), np.uint8) if costs is None else costs.reshape(maps.shape)
+    arrays = map(torch.from_numpy, (maps, prices, goals.astype(np.int32), tables))
+    SEARCH.bind(CPU, len(goals), *arrays, worlds_per_thread=_CELLS_PER_THREAD // cells + 1)()
     return tables
 
 
-def distance_type(neighbours: ArrayLike) -> np.dtype:
+def distance_type(neighbours: ArrayLike, costs: np.ndarray | None = None) -> np.dtype:
     """int16, unless the map may have a shortest path too long for it. Then int32."""
     table, narrow, wide = checked_neighbours(neighbours), np.dtype(np.int16), np.dtype(np.int32)
-    if len(table) <= UNREACHABLE:
+    most_cells = UNREACHABLE // (1 if costs is None else int(costs.max()))
+    if len(table) <= most_cells:
         return narrow
     _, first_cells, sizes = np.unique(regions_of(table), return_index=True, return_counts=True)
-    distances = search(table, first_cells[sizes > UNREACHABLE], wide)
     # Any two cells of a region are joined by way of its first.
-    longest = 2 * distances[distances < _UNREACHABLE_IN_INT32].max(initial=0)
+    there_and_back = costs, None if costs is None else costs[table, np.arange(table.shape[1]) ^ 1]
+    legs = (search(table, first_cells[sizes > most_cells], wide, own) for own in there_and_back)
+    longest = sum(leg[leg < _UNREACHABLE_IN_INT32].max(initial=0) for leg in legs)
     return narrow if longest < UNREACHABLE else wide
 
 

@@ -1,0 +1,1 @@
+"""The network, the shield and the settings for path finding."""

@@ -1,0 +1,92 @@
+"""What is worked out from a map before any robot moves: the cost of each move, and the ways out of dead ends.
+
+Costs come from a traffic assignment. Trips between random goals take their cheapest ways, a move grows dearer with
+the traffic that it would meet, above all head on, and the trips are routed again. Lanes and detours appear wherever
+the fleet is dense enough to need them.
+"""
+import os
+import numpy as np
+import torch
+
+from taxi_il.domains.mapf.floors import Floors
+from taxi_il.grid import STAY
+from taxi_il.grid.distances import fill_costs
+from taxi_il.sim.kernels import Kernel, compiled_for_cpu
+from taxi_il.sim.records import Array
+from taxi_il.utils.hardware import CPU
+
+UNIT = 8
+"""The cost of a move that meets no traffic."""
+_ROUNDS = 32
+K = torch.tensor(eval(os.environ.get("G", "[10,1,0.3,0,127,1]")), dtype=torch.float64)
+
+
+def move_costs(floors: Floors, robots: int, is_guided: bool) -> np.ndarray:
+    """[maps, cells, moves and then waiting] of uint8."""
+    costs = np.full((floors.num_maps, floors.num_cells, STAY + 1), UNIT, np.uint8)
+    if is_guided:
+        # Trips to one goal bunch around it, the more so the larger the fleet.
+        per_round = max(robots // 256, min(16, 2**20 // floors.num_cells), 1)
+        chance = np.random.RandomState(0)
+        goals = [np.resize(chance.permutation(np.flatnonzero(own)), (_ROUNDS, per_round)) for own in floors.is_goal]
+        arrays = map(torch.from_numpy, (floors.neighbours, floors.is_goal, np.array(goals), costs))
+        _ASSIGN_TRAFFIC(CPU, floors.num_maps, *arrays, floors.width, robots, K, worlds_per_thread=1)
+    W = float(os.environ.get("W", 0))
+    if W > 10:
+        costs[:, 0, 4] = 100 + W
+    elif W:
+        c = costs[..., :4].astype(float); back = c[np.arange(len(c))[:, None, None], floors.neighbours, np.arange(4) ^ 1]
+        ok = floors.neighbours != np.arange(floors.num_cells)[:, None]
+        costs[..., 4] = np.maximum(W * ((c + back) / 2 * ok).sum(-1) / np.maximum(ok.sum(-1), 1), UNIT).round()
+    return costs
+
+
+@compiled_for_cpu
+def _add_trips(neighbours: Array, costs: Array, is_goal: Array, goal: int, flows: Array) -> None:
+    """One from every other goal cell, shared evenly among its cheapest ways."""
+    distances, order = np.empty(len(neighbours), np.int32), np.empty(len(neighbours), np.int32)
+    reached = fill_costs(neighbours, costs, goal, distances, order)
+    passing = is_goal.astype(np.float64)
+    for cell in order[reached - 1 : 0 : -1]:
+        ways = 0
+        for move in range(STAY):
+            ways += distances[cell] == costs[cell, move] + distances[neighbours[cell, move]]
+        for move in range(STAY):
+            if distances[cell] == costs[cell, move] + distances[neighbours[cell, move]]:
+                flows[cell, move] += passing[cell] / ways
+                passing[neighbours[cell, move]] += passing[cell] / ways
+
+
+@compiled_for_cpu
+def _price(neighbours: Array, flows: Array, robots: int, costs: Array, K) -> None:
+    scale = robots / max(flows.sum(), 1e-9)
+    for cell in range(len(neighbours)):
+        through = scale * flows[cell].sum()
+        costs[cell, STAY] = min(round(UNIT * (1 + K[3] * through)), K[4])
+        for move in range(STAY):
+            beside = neighbours[cell, move]
+            if beside != cell:
+                ways = 0
+                for m in range(STAY):
+                    ways += (neighbours[cell, m] != cell) + (neighbours[beside, m] != beside)
+                oncoming = scale * flows[beside, move ^ 1] * (K[5] if ways <= 5 else 1)
+                costs[cell, move] = min(round(UNIT * (1 + K[1] * through + K[0] * oncoming)), K[4])
+
+
+@compiled_for_cpu
+def _assign_traffic(
+    index: int, all_neighbours: Array, is_goal: Array, goals: Array, costs: Array, width: int, robots: int, K
+) -> None:
+    neighbours, own = all_neighbours[index], costs[index]
+    for cell in range(len(neighbours)):  # alternate rows and columns, or no direction would ever win a lane
+        own[cell, cell % width % 2] += int(UNIT * K[2])
+        own[cell, 2 + cell // width % 2] += int(UNIT * K[2])
+    flows = np.zeros(neighbours.shape)
+    for turn in range(_ROUNDS):
+        flows *= turn / (turn + 1)  # early rounds met the wrong traffic, so they fade
+        for goal in goals[index, turn]:
+            _add_trips(neighbours, own, is_goal[index], goal, flows)
+        _price(neighbours, flows, robots, own, K)
+
+
+_ASSIGN_TRAFFIC = Kernel(_assign_traffic)

@@ -1,0 +1,104 @@
+"""Users' maps, and the one form in which a task keeps them: text in POGEMA's symbols, a line for each row."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from taxi_il.grid.moving_ai import MAX_SIDE, MovingAiMap, read_map, read_scenario
+from taxi_il.utils.errors import InputError, read_text, unknown, validating
+
+BLOCKED, STARTS, GOALS, SYMBOLS = "#", ".@", ".$", ".#!@$"
+MOVING_AI_SUFFIX, SET_SUFFIXES = ".map", (".yaml", ".yml")
+
+
+def checked_map(given: str | Sequence[str]) -> str:
+    """From one text or a list of rows. Spaces and blank lines do not matter."""
+    if not (isinstance(given, str) or (isinstance(given, Sequence) and all(isinstance(row, str) for row in given))):
+        raise InputError(f"a map should be rows of text, not {given!r:.60}")
+    lines = (given if isinstance(given, str) else "\n".join(given)).removeprefix("\ufeff").splitlines()
+    rows = ["".join(line.split()) for line in lines if line.strip()]
+    if not rows:
+        raise InputError("the map is empty")
+    if max(len(rows), len(rows[0])) > MAX_SIDE:
+        raise InputError(f"the map is {len(rows):,} by {len(rows[0]):,}; the limit is {MAX_SIDE:,} a side")
+    for number, row in enumerate(rows, 1):
+        if wrong := row.strip(SYMBOLS):
+            raise InputError(f"row {number} of the map has {wrong[0]!r}; the symbols are {' '.join(SYMBOLS)}")
+        if len(row) != len(rows[0]):
+            raise InputError(f"row {number} of the map has {len(row)} cells, but the first has {len(rows[0])}")
+    return "\n".join(rows)
+
+
+def symbols_of(text: str) -> np.ndarray:
+    """[height, width] of characters."""
+    rows = text.split("\n")
+    return np.array(rows).view("U1").reshape(len(rows), -1)
+
+
+def text_of(symbols: np.ndarray) -> str:
+    return "\n".join(map("".join, symbols.tolist()))
+
+
+def with_files_read(keys: dict[str, Any], folder: Path = Path()) -> dict[str, Any]:
+    """A task's keys, with `maps` and `start` in place of `map`, `map_name` and `scenario`."""
+    keys = dict(keys)
+    source, name, scenario = (keys.pop(key, None) for key in ("map", "map_name", "scenario"))
+    if source is None:
+        if name or scenario:
+            raise InputError(f"{'map_name' if name else 'scenario'} needs a map")
+        return keys
+    if "maps" in keys or (scenario and "start" in keys):
+        raise InputError("give map or maps, not both" if "maps" in keys else "give scenario or start, not both")
+    # No map has a letter in it, and every file's name has one.
+    is_path = isinstance(source, Path) or (isinstance(source, str) and "\n" not in source and _has_letter(source))
+    path = folder / source if is_path else None
+    grid = read_map(path) if path and path.suffix.lower() == MOVING_AI_SUFFIX else None
+    if path and path.suffix.lower() in SET_SUFFIXES:
+        maps = _read_set(path, name)
+    elif name is not None:
+        raise InputError("map_name chooses among the maps of a YAML file, and map is not one")
+    elif grid:
+        maps = [_from_moving_ai(grid)]
+    else:
+        with validating(path):
+            maps = [checked_map(read_text(path) if path else source)]
+    if scenario:
+        if len(maps) > 1:
+            raise InputError("a scenario is for one map; choose it with map_name")
+        grid = grid or MovingAiMap(np.where(symbols_of(maps[0]) == BLOCKED, "@", "."))
+        count = keys.get("num_agents")
+        cells = read_scenario(folder / str(scenario), grid, count if isinstance(count, int) else None)
+        starts, goals = (np.stack(np.divmod(own, grid.symbols.shape[1]), -1) for own in cells)
+        keys["start"] = {"agents": starts.tolist(), "goals": goals[:, None].tolist()}
+    return keys | {"maps": maps}
+
+
+def _has_letter(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
+def _read_set(path: Path, name: object) -> list[str]:
+    text = read_text(path)
+    with validating(path):
+        try:
+            named = yaml.load(text, yaml.BaseLoader)  # which makes nothing but strings, lists and dicts
+        except yaml.YAMLError as error:
+            raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
+        if not (isinstance(named, dict) and named):
+            raise InputError("expected each map's name, a colon and a |, and its rows indented below")
+        if name is not None and str(name) not in named:
+            raise unknown("map_name", name, named)
+        maps = []
+        for own in named if name is None else [str(name)]:
+            with validating(own):
+                maps.append(checked_map(named[own]))
+        return maps
+
+
+def _from_moving_ai(grid: MovingAiMap) -> str:
+    """In the maps of the League of Robot Runners, goals are the stations and the shelves."""
+    is_goal = np.isin(grid.symbols, ["E", "S"]) | ~(grid.symbols == "E").any()
+    return text_of(np.where(grid.blocked, BLOCKED, np.where(is_goal, ".", "@")))

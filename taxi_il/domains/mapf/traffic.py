@@ -1,0 +1,220 @@
+"""One step of PIBT for a fleet, which the baseline, the planner and the network's shield all take.
+
+Pushing cannot clear a dead end. In a lifelong task every robot in one soon wants to leave it, and then goes first. In
+a one-shot task it may want to stay, so the other robot backs out and draws it along, until they can pass at a junction
+(Okumura, 2023).
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from taxi_il.domains.mapf.roads import IMPOSSIBLE, Scene, jitter, regret, scene_of
+from taxi_il.grid import STAY, cell_after
+from taxi_il.grid.bookings import (
+    NOBODY,
+    NOWHERE,
+    PER_AGENT,
+    PER_CELL,
+    Bookings,
+    book,
+    bookings_in,
+    can_book,
+    has_yet_to_book,
+    occupant_of,
+    place,
+    reserve,
+    sort_by_priority,
+)
+from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.records import Array
+
+ANY_MOVE = -1
+"""In place of a robot's first choice."""
+_OPTIONS = STAY + 1
+_PER_ROBOT = 3 + _OPTIONS
+_IN_THE_WAY, _INTO_A_DEAD_END = 50, 100
+"""Added to the regret of a pushed robot's move, where it would only be pushed again."""
+
+
+class _Options(NamedTuple):
+    priorities: Array
+    tried: Array
+    partners: Array
+    """Whom a robot that backs out draws after it."""
+    rankings: Array
+
+
+@compiled
+def scratch_size(robots: int, cells: int) -> int:
+    return (_PER_ROBOT + PER_AGENT) * robots + PER_CELL * cells
+
+
+@compiled
+def _wants(scene: Scene, robot: int, cell: int, move: int) -> bool:
+    return regret(scene, scene.slots[robot], cell, move) == 0
+
+
+@compiled
+def priority_of(scene: Scene, robot: int) -> int:
+    """Its age, unless it is leaving a dead end."""
+    cell = scene.cells[robot]
+    is_leaving = scene.is_lifelong and scene.exits[cell] != STAY and _wants(scene, robot, cell, scene.exits[cell])
+    return scene.ages[robot] + 2**16 * is_leaving
+
+
+@compiled
+def _ways_on(scene: Scene, bookings: Bookings, cell: int, came_by: int) -> tuple[int, int]:
+    """How many there are, and one of them. A niche that a robot has settled in is none."""
+    count, onward = 0, STAY
+    for move in range(STAY):
+        beside = scene.neighbours[cell, move]
+        if beside != cell and move != came_by ^ 1:
+            other = occupant_of(bookings, beside) if scene.ways[beside] == 1 else NOBODY
+            if other == NOBODY or not _wants(scene, other, beside, STAY):
+                count, onward = count + 1, move
+    return count, onward
+
+
+@compiled
+def _must_pass(scene: Scene, bookings: Bookings, pusher: int, pushed: int, cell: int, move: int) -> bool:
+    """Whether `pushed`, driven ahead of `pusher` from `cell` on, would find no side way and then want to get back."""
+    while _wants(scene, pusher, cell, move):
+        ways, onward = _ways_on(scene, bookings, scene.neighbours[cell, move], move)
+        if ways > 1:
+            return False
+        if ways == 0:
+            break
+        cell, move = scene.neighbours[cell, move], onward
+    is_in_the_way = _wants(scene, pusher, cell, STAY) or _wants(scene, pusher, cell, move)
+    return is_in_the_way and _wants(scene, pushed, scene.neighbours[cell, move], move ^ 1)
+
+
+@compiled
+def _has_junction(scene: Scene, bookings: Bookings, first: int, came_by: int) -> bool:
+    cell = first
+    while True:
+        ways, came_by = _ways_on(scene, bookings, cell, came_by)
+        if ways != 1:
+            return ways > 1
+        cell = scene.neighbours[cell, came_by]
+        if cell == first:
+            return False
+
+
+@compiled
+def _partner(scene: Scene, bookings: Bookings, robot: int, move: int) -> int:
+    """The robot that this one must change places with before it makes `move`: one ahead of it, or one behind."""
+    if move == STAY or scene.is_lifelong:
+        return NOBODY
+    cell, found = scene.cells[robot], NOBODY
+    for side in range(STAY):
+        other = occupant_of(bookings, scene.neighbours[cell, side])
+        if other == NOBODY or other == robot:
+            continue
+        if side == move:
+            if has_yet_to_book(bookings, other) and _must_pass(scene, bookings, robot, other, cell, move):
+                found = other
+        elif found == NOBODY and _must_pass(scene, bookings, other, robot, cell, move):
+            found = other
+    return found if found != NOBODY and _has_junction(scene, bookings, cell, move ^ 1) else NOBODY
+
+
+@compiled
+def _rank(scene: Scene, bookings: Bookings, options: _Options, robot: int, choice: int) -> None:
+    """The choice first, and then by regret. Among equals, an empty cell is better."""
+    cell, ranking = scene.cells[robot], options.rankings[_OPTIONS * robot : _OPTIONS * (robot + 1)]
+    pusher = bookings.pushers[robot]
+    for move in range(_OPTIONS):
+        loss = regret(scene, scene.slots[robot], cell, move)
+        is_taken = move != STAY and occupant_of(bookings, scene.neighbours[cell, move]) != NOBODY
+        key = 1 + 4 * loss + 8 * is_taken + jitter(scene, robot, move)
+        if loss and pusher != NOBODY and move != STAY:
+            is_dead_end = scene.exits[scene.neighbours[cell, move]] == move ^ 1
+            key += 4 * (_IN_THE_WAY * _wants(scene, pusher, cell, move) + _INTO_A_DEAD_END * is_dead_end)
+        key = 0 if move == choice and loss < IMPOSSIBLE else key
+        at = move
+        while at and ranking[at - 1] > 8 * key:  # a key is kept above its move, in one number
+            ranking[at], at = ranking[at - 1], at - 1
+        ranking[at] = 8 * key + move
+    for at in range(_OPTIONS):
+        ranking[at] %= 8
+    options.partners[robot] = _partner(scene, bookings, robot, ranking[0])
+    if options.partners[robot] != NOBODY:
+        for at in range(_OPTIONS // 2):
+            ranking[at], ranking[STAY - at] = ranking[STAY - at], ranking[at]
+
+
+@compiled
+def _next_choice(scene: Scene, bookings: Bookings, options: _Options, robot: int) -> int:
+    here = scene.cells[robot]
+    while options.tried[robot] < _OPTIONS:
+        move = options.rankings[_OPTIONS * robot + options.tried[robot]]
+        options.tried[robot] += 1
+        cell = cell_after(scene.neighbours, here, move)
+        if (cell != here or move == STAY) and can_book(bookings, robot, cell):
+            return cell
+    return NOWHERE
+
+
+@compiled
+def _draw_partners(scene: Scene, bookings: Bookings, options: _Options, robot: int) -> None:
+    """For a chain of pushes that has worked out, from its last robot back."""
+    while robot != NOBODY:
+        partner, cell = options.partners[robot], scene.cells[robot]
+        if has_yet_to_book(bookings, partner) and can_book(bookings, partner, cell):
+            reserve(bookings, partner, cell)
+        robot = bookings.pushers[robot]
+
+
+@compiled
+def step_fleet(scene: Scene, choices: Array, next_cells: Array, scratch: Array) -> None:
+    """`scratch` is int32, and may hold anything."""
+    n = len(scene.cells)
+    options = _Options(scratch[:n], scratch[n : 2 * n], scratch[2 * n : 3 * n], scratch[3 * n : _PER_ROBOT * n])
+    bookings = bookings_in(scratch[_PER_ROBOT * n :], n)
+    for robot in range(n):
+        place(bookings, robot, scene.cells[robot])
+        options.priorities[robot], options.tried[robot] = priority_of(scene, robot), 0
+    sort_by_priority(bookings, options.priorities)
+    for leader in bookings.order:
+        robot, last = leader if has_yet_to_book(bookings, leader) else NOBODY, NOBODY
+        while robot != NOBODY:
+            if not options.tried[robot]:
+                _rank(scene, bookings, options, robot, choices[robot])
+            last, robot = robot, book(bookings, robot, _next_choice(scene, bookings, options, robot))
+        _draw_partners(scene, bookings, options, last)
+    for robot in range(n):
+        next_cells[robot] = bookings.next_cells[robot]
+
+
+@compiled
+def action_to(scene: Scene, cell: int, after: int) -> int:
+    """In POGEMA's numbers, where 0 waits."""
+    for move in range(STAY):
+        if after != cell and scene.neighbours[cell, move] == after:
+            return move + 1
+    return 0
+
+
+@Kernel
+@compiled
+def step_world(index: int, batch: Scene, choices: Array, actions: Array, scratch: Array) -> None:
+    scene, own = scene_of(batch, index), actions[index]
+    step_fleet(scene, choices[index], own, scratch[index])
+    for robot in range(len(own)):
+        own[robot] = action_to(scene, scene.cells[robot], own[robot])
+
+
+def scratch_for(scenes: Scene) -> Tensor:
+    envs, robots = scenes.cells.shape
+    return scenes.cells.new_empty(envs, (_PER_ROBOT + PER_AGENT) * robots + PER_CELL * scenes.ways.shape[1])
+
+
+def safe_actions(scenes: Scene, choices: Tensor) -> Tensor:
+    """[envs, robots]: actions without a collision, from the move that each robot would make first, or `ANY_MOVE`."""
+    (envs, robots), actions = choices.shape, torch.empty_like(scenes.cells)
+    arguments = scenes, choices.to(actions).contiguous(), actions, scratch_for(scenes)
+    step_world(actions.device, envs, *arguments, worlds_per_thread=max(1024 // robots, 1))
+    return actions.long()
