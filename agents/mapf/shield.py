@@ -7,12 +7,12 @@ order of regret. Nothing is played ahead.
 import torch
 from torch import Tensor
 
-from taxi_il.domains.mapf.traffic import safe_actions, scratch_for, step_fleet
 from taxi_il.core.policy import Policy
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.mapf.domain import Mapf
 from taxi_il.domains.mapf.features import HEADING, REGRETS, TURNS
 from taxi_il.domains.mapf.roads import Scene, scene_of
+from taxi_il.domains.mapf.traffic import safe_actions, scratch_for, step_fleet
 from taxi_il.grid import STAY
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
@@ -54,7 +54,9 @@ class Shield:
 
 @Kernel
 @compiled
-def drop_needless_choices(index: int, batch: Scene, usual: Array, moves: Array, outcomes: Array, scratch: Array) -> None:
+def drop_needless_choices(
+    index: int, batch: Scene, usual: Array, moves: Array, outcomes: Array, scratch: Array
+) -> None:
     scene, own, wanted, found = scene_of(batch, index), moves[index], outcomes[index, 0], outcomes[index, 1]
     step_fleet(scene, own, wanted, scratch[index])
     for robot in range(len(own)):

@@ -6,8 +6,8 @@ from torch.nn.functional import one_hot
 
 from experts.expert import Expert
 from experts.mapf.lns import plan_world
-from taxi_il.domains.mapf.traffic import ANY_MOVE, safe_actions
 from taxi_il.domains.mapf.domain import Mapf
+from taxi_il.domains.mapf.traffic import ANY_MOVE, safe_actions
 from taxi_il.utils.hardware import CPU
 
 MAX_COMPARED_ROBOTS = 1000

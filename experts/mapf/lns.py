@@ -1,26 +1,26 @@
 """Plans a window of steps for one fleet: first with PIBT, and then by large-neighbourhood search.
 
 The search takes a few robots that are in each other's way out of the plan, finds each a new path among the rest, and
-keeps the result if it is no worse. This follows WPPL (Jiang et al., 2024).
+keeps the result if it is better. This follows WPPL (Jiang et al., 2024).
 """
-import os
+
 from typing import NamedTuple
 
 import numpy as np
 
-from taxi_il.domains.mapf.traffic import ANY_MOVE, action_to, scratch_size, step_fleet
 from taxi_il.domains.mapf.roads import ARRIVED, IMPOSSIBLE, Scene, regret, scene_of
+from taxi_il.domains.mapf.traffic import ANY_MOVE, action_to, scratch_size, step_fleet
 from taxi_il.grid import STAY, cell_after
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
 from taxi_il.sim.records import Array
 
-L = tuple(eval(os.environ.get("L", "(10,6,6,64,32,1000)")))
-WINDOW = L[0]
-_MOST_AT_ONCE = L[1]
-_WEIGHT_AT_THE_END = L[2]
+WINDOW, _MOST_AT_ONCE = 10, 6
+_WEIGHT_AT_THE_END = 6
 """A loss weighs 1 more for each step that it comes sooner. Otherwise a robot could put off its way at every step."""
-_PATIENCE = L[3]
+_PATIENCE = 64
 """The steps on its way after which a robot's losses count double, so that none is sacrificed for ever."""
+_LEAST_GAIN = 32 * _PATIENCE
+"""A smaller gain is as likely to be lost beyond the window, and only makes the plan harder to imitate."""
 _BUCKETS, _MOST_NODES = 2**13, 2**12
 _FAILED = 2**40
 
@@ -134,8 +134,8 @@ def _gather(scene: Scene, plan: _Plan, group: Array) -> int:
         return 0
     for _ in range(len(group)):
         robot, begin = group[_draw(plan, size)], _draw(plan, WINDOW) * _draw(plan, WINDOW) // WINDOW
-        cell, first = plan.paths[robot, begin], _draw(plan, STAY)
-        for time in range(begin, min(begin + L[5], WINDOW)):
+        cell = plan.paths[robot, begin]
+        for time in range(begin, WINDOW):
             best, least = STAY, IMPOSSIBLE
             for move in range(STAY):
                 loss = regret(scene, scene.slots[robot], cell, move) + _draw(plan, 12)
@@ -150,8 +150,8 @@ def _gather(scene: Scene, plan: _Plan, group: Array) -> int:
 
 
 @compiled
-def _replan(scene: Scene, plan: _Plan, group: Array, old_paths: Array, new_losses: Array, slack: int) -> None:
-    budget = slack
+def _replan(scene: Scene, plan: _Plan, group: Array, old_paths: Array, new_losses: Array) -> None:
+    budget = -_LEAST_GAIN
     for nth in range(len(group)):
         other = _draw(plan, nth + 1)
         group[nth], group[other] = group[other], group[nth]
@@ -190,7 +190,19 @@ def _play_pibt(now: Scene, plan: _Plan) -> None:
         plan.paths[robot, 0], plan.booked[cell, 0] = cell, robot + 1
     for time in range(WINDOW):
         step = np.int32(now.step + time)
-        scene = Scene(now.neighbours, now.costs, now.exits, now.ways, now.tables, now.is_lifelong, now.map, step, cells, slots, ages)
+        scene = Scene(
+            now.neighbours,
+            now.costs,
+            now.exits,
+            now.ways,
+            now.tables,
+            now.is_lifelong,
+            now.map,
+            step,
+            cells,
+            slots,
+            ages,
+        )
         step_fleet(scene, choices, after, scratch)
         for robot, cell in enumerate(after):
             move = (action_to(scene, cells[robot], cell) + STAY) % (STAY + 1)
@@ -219,10 +231,8 @@ def plan_world(index: int, batch: Scene, effort: int, actions: Array) -> None:
     _play_pibt(scene, plan)
     group, new_losses = np.empty(_MOST_AT_ONCE, np.int64), np.empty(_MOST_AT_ONCE, np.int64)
     old_paths = np.empty((_MOST_AT_ONCE, WINDOW + 1), np.int32)
-    attempts = effort * robots
-    for attempt in range(attempts):
+    for _ in range(effort * robots):
         size = _gather(scene, plan, group[: 2 + _draw(plan, _MOST_AT_ONCE - 1)])
-        slack = -1 - L[4] * _PATIENCE
-        _replan(scene, plan, group[:size], old_paths, new_losses, slack)
+        _replan(scene, plan, group[:size], old_paths, new_losses)
     for robot in range(robots):
         actions[index, robot] = action_to(scene, scene.cells[robot], plan.paths[robot, 1])

@@ -18,7 +18,10 @@ def dead_end_exits(floors: Floors) -> np.ndarray:
 
     cells = np.arange(floors.blocked.size)
     joined = (floors.neighbours + cells[:: floors.num_cells, None, None]).reshape(-1, STAY)
-    pieces, regions = regions_of(np.where(_bridges(joined, floors.width), cells[:, None], joined)), floors.regions.ravel()
+    pieces, regions = (
+        regions_of(np.where(_bridges(joined, floors.width), cells[:, None], joined)),
+        floors.regions.ravel(),
+    )
     by_size = np.lexsort((-np.bincount(pieces)[pieces], regions))
     largest = pieces[by_size[np.searchsorted(regions[by_size], regions)]]
     links = csr_array((np.ones(joined.size), joined.ravel(), np.arange(0, joined.size + 1, STAY)))

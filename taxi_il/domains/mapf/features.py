@@ -1,6 +1,5 @@
 """A robot's surroundings, turned so that its best move is ahead. Nothing in them grows with the map or the fleet."""
 
-import os
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from torch import Tensor
 
 from taxi_il.domains.mapf.guidance import UNIT
 from taxi_il.domains.mapf.roads import IMPOSSIBLE, Scene, best_move, regret, scene_of
-from taxi_il.domains.mapf.traffic import priority_of, safe_actions
+from taxi_il.domains.mapf.traffic import priority_of
 from taxi_il.grid import MOVES, STAY
 from taxi_il.grid.bookings import NOBODY
 from taxi_il.sim.kernels import Kernel, compiled
@@ -25,11 +24,11 @@ TURNS = np.array([[0, 1, 2, 3, STAY], [1, 0, 3, 2, STAY], [2, 3, 1, 0, STAY], [3
 ONE, NO_WAY = 32, 127
 """Features are bytes. The second is the regret of a move into a wall."""
 
-_REACH, _LOOKAHEAD, _PER_CELL, _PER_STEP = 3, 8, 11, 4
-_AROUND = [(ahead, right) for ahead in range(-4, 5) for right in range(-4, 5) if abs(ahead) + abs(right) <= _REACH]
+_REACH, _LOOKAHEAD, _PER_CELL, _PER_STEP = 3, 8, 10, 4
+_AROUND = [(ahead, right) for ahead in range(-3, 4) for right in range(-3, 4) if abs(ahead) + abs(right) <= _REACH]
 _OFFSETS = np.array([np.array(_AROUND) @ np.array([MOVES[turns[0]], MOVES[turns[3]]]) for turns in TURNS])
 """[headings, cells around, 2]: steps in row and column."""
-REGRETS, _AGE, _DRY, _CELLS = 0, STAY + 1, STAY + 2, STAY + 7
+REGRETS, _AGE, _CELLS = 0, STAY + 1, STAY + 2
 _WAYS = _CELLS + _PER_CELL * len(_AROUND)
 HEADING = _WAYS + STAY * _LOOKAHEAD * _PER_STEP
 """The last entry, which is for the shield and not for the network."""
@@ -44,11 +43,15 @@ def _desire(scene: Scene, robot: int, move: int) -> int:
 @compiled
 def _outranks(scene: Scene, other: int, robot: int) -> int:
     lead = priority_of(scene, other) - priority_of(scene, robot)
-    return 0 if other == robot else (ONE // 2 + min(abs(lead), ONE)) * (1 if lead > 0 or (not lead and other < robot) else -1)
+    return (
+        0
+        if other == robot
+        else (ONE // 2 + min(abs(lead), ONE)) * (1 if lead > 0 or (not lead and other < robot) else -1)
+    )
 
 
 @compiled
-def _describe_cell(scene: Scene, robot: int, other: int, cell: int, heading: int, dry, out: Array) -> None:
+def _describe_cell(scene: Scene, robot: int, other: int, cell: int, heading: int, out: Array) -> None:
     own = scene.tables[scene.slots[robot]]
     out[0] = ONE * (scene.ways[cell] == 0)
     if not scene.ways[cell]:
@@ -63,8 +66,6 @@ def _describe_cell(scene: Scene, robot: int, other: int, cell: int, heading: int
     distance = np.int64(scene.tables[scene.slots[other], cell])
     out[8] = 2 * ONE if distance == 0 else 3 * ONE * UNIT // (2 * UNIT + distance)
     out[9] = _outranks(scene, other, robot)
-    if dry[other] >= 0:
-        out[10] = ONE - _desire(scene, other, dry[other])
 
 
 @compiled
@@ -88,18 +89,17 @@ def _describe_way(scene: Scene, robot: int, occupants: Array, move: int, out: Ar
 
 @Kernel
 @compiled
-def describe_robot(index: int, robot: int, batch: Scene, occupants: Array, dry, width: int, features: Array) -> None:
+def describe_robot(index: int, robot: int, batch: Scene, occupants: Array, width: int, features: Array) -> None:
     scene, out = scene_of(batch, index), features[index, robot]
     here = scene.cells[robot]
     out[HEADING] = heading = best_move(scene, robot, here)
     for turn in range(STAY + 1):
         loss = regret(scene, scene.slots[robot], here, TURNS[heading, turn])
-        out[_DRY + turn] = ONE * (dry[index, robot] == TURNS[heading, turn])
         out[REGRETS + turn] = NO_WAY if loss == IMPOSSIBLE else min(loss, NO_WAY - 1)
     out[_AGE] = min(scene.ages[robot], 2 * ONE) // 2
     for nth in range(_OFFSETS.shape[1]):
         cell = here + _OFFSETS[heading, nth, 0] * width + _OFFSETS[heading, nth, 1]
-        _describe_cell(scene, robot, occupants[index, cell], cell, heading, dry[index], out[_CELLS + nth * _PER_CELL :])
+        _describe_cell(scene, robot, occupants[index, cell], cell, heading, out[_CELLS + nth * _PER_CELL :])
     for turn in range(STAY):
         way = out[_WAYS + turn * _LOOKAHEAD * _PER_STEP :]
         _describe_way(scene, robot, occupants[index], TURNS[heading, turn], way)
@@ -123,9 +123,6 @@ class LocalFeatures:
         roads = self._domain.roads(self._device)
         scenes, (envs, robots) = roads.scenes(obs), obs.shape[:2]
         features = torch.zeros(envs, robots, *self.shape, dtype=self.dtype, device=roads.device)
-        dry = torch.full_like(scenes.cells, -1)
-        if os.environ.get('D'):
-            dry = ((safe_actions(scenes, dry) + 4) % 5).int()
-        arguments = scenes, occupants_in(scenes), dry, roads.floors.width, features
+        arguments = scenes, occupants_in(scenes), roads.floors.width, features
         describe_robot(roads.device, (envs, robots), *arguments, worlds_per_thread=512)
         return features.to(obs.device)

@@ -1,10 +1,10 @@
-"""What is worked out from a map before any robot moves: the cost of each move, and the ways out of dead ends.
+"""What is worked out from a map before any robot moves: the cost of each move.
 
 Costs come from a traffic assignment. Trips between random goals take their cheapest ways, a move grows dearer with
 the traffic that it would meet, above all head on, and the trips are routed again. Lanes and detours appear wherever
 the fleet is dense enough to need them.
 """
-import os
+
 import numpy as np
 import torch
 
@@ -17,8 +17,9 @@ from taxi_il.utils.hardware import CPU
 
 UNIT = 8
 """The cost of a move that meets no traffic."""
-_ROUNDS = 32
-K = torch.tensor(eval(os.environ.get("G", "[10,1,0.3,0,127,1]")), dtype=torch.float64)
+_ROUNDS, _DEAREST, _FIRST_BIAS = 32, 127, 2
+_HEAD_ON = 10
+"""How many times as much an oncoming robot hinders as one that shares the cell."""
 
 
 def move_costs(floors: Floors, robots: int, is_guided: bool) -> np.ndarray:
@@ -30,14 +31,7 @@ def move_costs(floors: Floors, robots: int, is_guided: bool) -> np.ndarray:
         chance = np.random.RandomState(0)
         goals = [np.resize(chance.permutation(np.flatnonzero(own)), (_ROUNDS, per_round)) for own in floors.is_goal]
         arrays = map(torch.from_numpy, (floors.neighbours, floors.is_goal, np.array(goals), costs))
-        _ASSIGN_TRAFFIC(CPU, floors.num_maps, *arrays, floors.width, robots, K, worlds_per_thread=1)
-    W = float(os.environ.get("W", 0))
-    if W > 10:
-        costs[:, 0, 4] = 100 + W
-    elif W:
-        c = costs[..., :4].astype(float); back = c[np.arange(len(c))[:, None, None], floors.neighbours, np.arange(4) ^ 1]
-        ok = floors.neighbours != np.arange(floors.num_cells)[:, None]
-        costs[..., 4] = np.maximum(W * ((c + back) / 2 * ok).sum(-1) / np.maximum(ok.sum(-1), 1), UNIT).round()
+        _ASSIGN_TRAFFIC(CPU, floors.num_maps, *arrays, floors.width, robots, worlds_per_thread=1)
     return costs
 
 
@@ -58,35 +52,42 @@ def _add_trips(neighbours: Array, costs: Array, is_goal: Array, goal: int, flows
 
 
 @compiled_for_cpu
-def _price(neighbours: Array, flows: Array, robots: int, costs: Array, K) -> None:
+def _price(neighbours: Array, flows: Array, robots: int, costs: Array) -> None:
     scale = robots / max(flows.sum(), 1e-9)
     for cell in range(len(neighbours)):
-        through = scale * flows[cell].sum()
-        costs[cell, STAY] = min(round(UNIT * (1 + K[3] * through)), K[4])
         for move in range(STAY):
             beside = neighbours[cell, move]
             if beside != cell:
-                ways = 0
-                for m in range(STAY):
-                    ways += (neighbours[cell, m] != cell) + (neighbours[beside, m] != beside)
-                oncoming = scale * flows[beside, move ^ 1] * (K[5] if ways <= 5 else 1)
-                costs[cell, move] = min(round(UNIT * (1 + K[1] * through + K[0] * oncoming)), K[4])
+                traffic = scale * (flows[cell].sum() + _HEAD_ON * flows[beside, move ^ 1])
+                costs[cell, move] = min(round(UNIT * (1 + traffic)), _DEAREST)
+
+
+@compiled_for_cpu
+def _price_waiting(neighbours: Array, costs: Array) -> None:
+    """At the mean of the moves from and to the cell. If it were cheaper, robots would queue where traffic is thickest."""
+    for cell in range(len(neighbours)):
+        total, count = 0, 0
+        for move in range(STAY):
+            if neighbours[cell, move] != cell:
+                total, count = total + costs[cell, move] + costs[neighbours[cell, move], move ^ 1], count + 2
+        costs[cell, STAY] = round(total / count) if count else UNIT
 
 
 @compiled_for_cpu
 def _assign_traffic(
-    index: int, all_neighbours: Array, is_goal: Array, goals: Array, costs: Array, width: int, robots: int, K
+    index: int, all_neighbours: Array, is_goal: Array, goals: Array, costs: Array, width: int, robots: int
 ) -> None:
     neighbours, own = all_neighbours[index], costs[index]
     for cell in range(len(neighbours)):  # alternate rows and columns, or no direction would ever win a lane
-        own[cell, cell % width % 2] += int(UNIT * K[2])
-        own[cell, 2 + cell // width % 2] += int(UNIT * K[2])
+        own[cell, cell % width % 2] += _FIRST_BIAS
+        own[cell, 2 + cell // width % 2] += _FIRST_BIAS
     flows = np.zeros(neighbours.shape)
     for turn in range(_ROUNDS):
         flows *= turn / (turn + 1)  # early rounds met the wrong traffic, so they fade
         for goal in goals[index, turn]:
             _add_trips(neighbours, own, is_goal[index], goal, flows)
-        _price(neighbours, flows, robots, own, K)
+        _price(neighbours, flows, robots, own)
+    _price_waiting(neighbours, own)
 
 
 _ASSIGN_TRAFFIC = Kernel(_assign_traffic)

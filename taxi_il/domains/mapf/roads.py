@@ -63,11 +63,7 @@ def regret(scene: Scene, slot: int, cell: int, move: int) -> int:
     distance = np.int64(scene.tables[slot, cell])
     if move == STAY:
         return scene.costs[cell, STAY] if distance else 0
-    detour = scene.costs[cell, move] + scene.tables[slot, after] - distance
-    if scene.costs[0, 4] > 100:
-        there_and_back = np.int64(scene.costs[cell, move]) + scene.costs[after, move ^ 1]
-        return ((scene.costs[0, 4] - 100) * detour + there_and_back - 1) // there_and_back
-    return detour
+    return scene.costs[cell, move] + scene.tables[slot, after] - distance
 
 
 @compiled
@@ -92,7 +88,9 @@ def best_move(scene: Scene, robot: int, cell: int) -> int:
 class Roads:
     """It holds a table of distances for each goal in use, and forgets the oldest when memory is short."""
 
-    def __init__(self, floors: Floors, costs: np.ndarray, exits: np.ndarray, is_lifelong: bool, device: torch.device) -> None:
+    def __init__(
+        self, floors: Floors, costs: np.ndarray, exits: np.ndarray, is_lifelong: bool, device: torch.device
+    ) -> None:
         self.floors, self.device, self._costs, self._is_lifelong = floors, device, costs, is_lifelong
         self._by_map = [torch.from_numpy(own).to(device) for own in (floors.neighbours, costs, exits, floors.ways)]
         self._distances = DistanceCache(floors.neighbours, device=device, costs=costs[..., :STAY])
@@ -102,7 +100,9 @@ class Roads:
         """It holds until the next call."""
         floors, rows = self.floors, obs[..., : CHECKSUM + 1].cpu().numpy().astype(np.int32)
         maps = self._checked_maps(rows)
-        cells, goals = (floors.cell_at(rows[..., row], rows[..., col]) for row, col in ((ROW, COL), (GOAL_ROW, GOAL_COL)))
+        cells, goals = (
+            floors.cell_at(rows[..., row], rows[..., col]) for row, col in ((ROW, COL), (GOAL_ROW, GOAL_COL))
+        )
         if (floors.regions[maps, cells] != floors.regions[maps, goals]).any() or floors.blocked[maps, cells].any():
             raise InputError("in these observations a robot stands in a wall, or cannot reach its goal")
         if (np.diff(np.sort(cells)) == 0).any():

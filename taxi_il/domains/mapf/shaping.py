@@ -2,7 +2,7 @@
 
 Its own alone would teach a robot to push, and the whole fleet's would drown its part in noise.
 """
-import os
+
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
 from taxi_il.sim.simulator import BatchSimulator
 
-K = torch.tensor(eval(os.environ.get("R", "[2,0.5,0.5]")), dtype=torch.float64)
+_REACH, _SHARE, _USUAL_LOSS = 2, 0.5, 0.5
 
 
 @compiled
@@ -33,14 +33,13 @@ def _loss(scene: Scene, robot: int, after: int) -> float:
 
 @Kernel
 @compiled
-def pay_robot(index: int, robot: int, batch: Scene, occupants: Array, width: int, after: Array, paid: Array, K) -> None:
+def pay_robot(index: int, robot: int, batch: Scene, occupants: Array, width: int, after: Array, paid: Array) -> None:
     scene, total = scene_of(batch, index), 0.0
-    _REACH = int(K[0])
     for down in range(-_REACH, _REACH + 1):
         for right in range(abs(down) - _REACH, _REACH - abs(down) + 1):
             other = occupants[index, scene.cells[robot] + down * width + right]
             if other != NOBODY:
-                total += (1 if other == robot else K[1]) * (K[2] - _loss(scene, other, after[index, other]))
+                total += (1 if other == robot else _SHARE) * (_USUAL_LOSS - _loss(scene, other, after[index, other]))
     paid[index, robot] = total
 
 
@@ -56,6 +55,6 @@ class ShapedSimulator(BatchSimulator):
         step = super().step(actions)
         places = torch.where(step.ended[:, None, None], step.final_obs[..., : COL + 1], step.obs[..., : COL + 1]).int()
         after = roads.floors.cell_at(places[..., ROW], places[..., COL])
-        arguments = before, occupants_in(before), roads.floors.width, after, step.shaped_reward, K
+        arguments = before, occupants_in(before), roads.floors.width, after, step.shaped_reward
         pay_robot(self.device, (self.num_envs, self.num_agents), *arguments)
         return step
