@@ -19,6 +19,7 @@ import numba
 import numpy as np
 import torch
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
+from numba.core.registry import CPUDispatcher
 
 from taxi_il.sim.blame import compile_error
 from taxi_il.sim.fingerprint import fingerprint
@@ -65,12 +66,23 @@ def _cuda_agent_loop(count: int, arguments: tuple[Any, ...]) -> None:
         body(seat // agents, seat % agents, *constants, *others)
 
 
-# Only loops are called from Python, and wrappers for the rest would slow compiling.
-_jit = partial(numba.njit, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+class _Helper(CPUDispatcher):
+    """Called from Python, it runs as Python. Numba would jump to the wrapper that `_jit` leaves out, and crash."""
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.py_func(*arguments, **keywords)
+
+
+def _jit(function: Callable[..., Any], **options: Any) -> Any:
+    # Only loops need to be fast from Python, and wrappers for the rest would slow compiling.
+    helper = numba.njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+    if isinstance(helper, CPUDispatcher):  # with NUMBA_DISABLE_JIT, it is the function itself
+        helper.__class__ = _Helper
+    return helper
 
 
 def compiled(function: Function) -> Function:
-    """Mark a kernel's function, or a helper of one.
+    """Mark a kernel's function, or a helper of one. A call from Python runs it uncompiled.
 
     Reference counting is off: it would cost an atomic count per array per call, several times the work of a step.
     `_nrt` has no public name, so setup.cfg caps Numba's version.

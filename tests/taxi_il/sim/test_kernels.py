@@ -176,3 +176,29 @@ def test_an_error_in_another_thread_reaches_the_caller(monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     with pytest.raises(IndexError, match="5000"):
         run_in_threads(fail_past_the_first_share, 10_000, ())
+
+
+CALLED_FROM_PYTHON = """
+import pickle, numpy as np, torch
+from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
+
+@compiled
+def double(value):
+    return 2 * value
+
+@compiled_for_cpu
+def fill(index, out, extra=1):
+    out[index] = double(index) + np.ones(extra).sum()
+
+out = torch.zeros(3, dtype=torch.int64)
+print(double(4), pickle.loads(pickle.dumps(double))(5))
+Kernel(fill)(torch.device("cpu"), 2, out)
+fill(2, out.numpy(), extra=3)
+print(out.tolist())
+"""
+
+
+def test_a_compiled_function_can_be_called_from_python_before_and_after_a_kernel_uses_it():
+    """In a process of its own, since the fault is a crash."""
+    printed = subprocess.check_output([sys.executable, "-c", CALLED_FROM_PYTHON], text=True)
+    assert printed.splitlines() == ["8 10", "[1, 3, 7]"]
