@@ -11,6 +11,7 @@ from agents.networks.actor_critic import Architecture
 from agents.registry import network_for
 from experts.registry import baseline_of, make_expert
 from taxi_il.core.policy import RandomPolicy
+from taxi_il.domains.mapf.domain import Mapf
 from taxi_il.domains.overcooked.domain import Overcooked
 from taxi_il.domains.registry import DOMAINS, load_domain
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -37,13 +38,16 @@ BUSY_WORLD = {
 }
 BUSY_KITCHEN = {"horizon": 6, "random_start_positions": True, "random_start_items": 0.6, "action_noise": 0.2}
 
+BUSY_FLEET = {"generator": "random", "size": 6, "density": 0.25, "num_maps": 4, "num_agents": 6, "step_limit": 6}
+
 
 def contract_domains():
-    """A task of every registered domain, and of the example, by kind. Two are made to use many rules in few steps."""
+    """A task of every registered domain, and of the example, by kind. Three are made to use many rules in few steps."""
     load_domain(EXAMPLE)
     domains = {kind: load_domain(next(iter(domain.tasks))) for kind, domain in DOMAINS.items()}
     kitchen = Overcooked("busy", **Overcooked.tasks["bonus_order_test"], **BUSY_KITCHEN)
-    return domains | {"taxi": TaxiDomain(Task("busy", Options.from_keywords(BUSY_WORLD))), "overcooked": kitchen}
+    taxis = TaxiDomain(Task("busy", Options.from_keywords(BUSY_WORLD)))
+    return domains | {"taxi": taxis, "overcooked": kitchen, "mapf": Mapf("busy", **BUSY_FLEET)}
 
 
 def has_device_expert(domain):

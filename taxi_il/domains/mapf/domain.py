@@ -72,7 +72,8 @@ class Mapf(CompiledDomain):
                     raise ValueError("a task gives each robot its first goal alone; reset() takes a list of them")
         else:
             self.floors.check_room(own.num_agents, own.is_lifelong)
-        self.world, self.has_one_start, self.has_chance = world_fields(self.floors, own), bool(own.start), own.is_lifelong
+        self.world = world_fields(self.floors, own)
+        self.has_one_start, self.has_chance = bool(own.start), own.is_lifelong
         self.scoring = metrics.LIFELONG if own.is_lifelong else metrics.one_shot(self.floors, own.num_agents)
         self.test_episodes = min(max(_ROBOTS_IN_A_TEST // own.num_agents, len(own.maps), 2), MAX_MAPS)
         tables_at_once = MAX_TABLE_BYTES // (4 * self.floors.num_cells)

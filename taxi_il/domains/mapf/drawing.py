@@ -25,13 +25,13 @@ def _colours(places: np.ndarray, before: np.ndarray | None) -> list[str]:
     return np.where(has_arrived, _ARRIVED, np.where(waits, _WAITING, _MOVING)).tolist()
 
 
-def fleet_text(symbols: np.ndarray, places: np.ndarray, before: np.ndarray | None = None, coloured: bool = False) -> str:
-    cells = np.where(symbols == BLOCKED, painted("##", _WALL, _WALL) if coloured else "##", "  ").astype(object)
+def fleet_text(symbols: np.ndarray, places: np.ndarray, before: np.ndarray | None = None, tinted: bool = False) -> str:
+    cells = np.where(symbols == BLOCKED, painted("##", _WALL, _WALL) if tinted else "##", "  ").astype(object)
     cells[places[:, GOAL_ROW], places[:, GOAL_COL]] = ". "
     for place, colour in zip(places, _colours(places, before), strict=True):
-        cells[place[ROW], place[COL]] = painted(f"{_LETTERS[colour]} ", colour if coloured else None)
+        cells[place[ROW], place[COL]] = painted(f"{_LETTERS[colour]} ", colour if tinted else None)
     rim = f"+{'--' * symbols.shape[1]}+"
-    return "\n".join([rim, *(f"|{''.join(row)}|" for row in cells), rim, "o moving  x waiting  * on its goal  . a goal"])
+    return "\n".join([rim, *(f"|{''.join(row)}|" for row in cells), rim, "o moves  x waits  * on its goal  . a goal"])
 
 
 def _cell_size(symbols: np.ndarray) -> int:
@@ -70,7 +70,7 @@ def fleet_picture(symbols: np.ndarray, places: np.ndarray, before: np.ndarray | 
 
 class FleetRecording(Recording):
     steps_per_second = 8
-    legend = "Each picture is a map of congestion: the redder a cell, the more of the episode robots spent waiting on it."
+    legend = "Each picture is a map of congestion: the redder a cell, the longer robots waited on it."
 
     def __init__(self, domain: Any) -> None:
         self.domain, self._all_symbols = domain, domain.floors.symbols

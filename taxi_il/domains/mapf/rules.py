@@ -68,12 +68,13 @@ def start(rules: Rules, world: World) -> None:
     for number in range(rules.num_players):
         robot = world.robots[number]
         robot.key_low, robot.key_high, robot.draws = draw_bits(world), draw_bits(world), 0
-        robot.age, robot.cost, robot.is_retired = 0, 1, False
         if rules.has_given_start and not world.is_arranged:
             robot.cell, robot.goal, robot.next_goal = rules.given[number, 0], rules.given[number, 1], NO_GOAL
         elif not world.is_arranged:
             _place(rules, world, robot)
-        robot.origin, world.floor[robot.cell] = robot.cell, ROBOT + number
+        robot.origin, robot.age, robot.cost, world.floor[robot.cell] = robot.cell, 0, 1, ROBOT + number
+        walls, at = rules.blocked[world.map], robot.cell  # walled in, it can have no goal but its own cell
+        robot.is_retired = walls[at - 1] + walls[at + 1] + walls[at - rules.width] + walls[at + rules.width] == 4
 
 
 @compiled
@@ -120,7 +121,9 @@ def advance(rules: Rules, world: World, actions: Array, out: Result) -> bool:
         robot = world.robots[number]
         world.longest_trip = max(world.longest_trip, robot.age + 1)
         if robot.cell != robot.goal and not robot.is_retired:
-            robot.age, robot.cost, is_solved = robot.age + 1, min(world.steps + 1, rules.step_limit), False
+            robot.age, is_solved = robot.age + 1, False
+            if world.steps < rules.step_limit:  # POGEMA does not charge for leaving a goal at the very last step
+                robot.cost = world.steps + 1
             continue
         robot.age = 0
         if rules.is_lifelong and not robot.is_retired:

@@ -17,19 +17,15 @@ _ANY_CASE = BeforeValidator(lambda name: name.strip().lower() if isinstance(name
 _OF_A_GENERATOR = ("num_maps", "size", "density", "map_seed")
 
 
+def _listed(goals: Any) -> Any:
+    """In a snapshot a robot has one goal, and not a list of them."""
+    return [goals] if isinstance(goals, list) and goals and isinstance(goals[0], int) else goals
+
+
 class Start(Checked):
     agents: tuple[Place, ...]
-    goals: tuple[Annotated[tuple[Place, ...], Field(min_length=1)], ...]
+    goals: tuple[Annotated[tuple[Place, ...], Field(min_length=1), BeforeValidator(_listed)], ...]
     """Each robot's, in order. When they run out, the next ones are drawn."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _takes_a_snapshot(cls, given: Any) -> Any:
-        """There a robot has one goal, and not a list of them."""
-        if not (isinstance(given, dict) and isinstance(goals := given.get("goals"), list | tuple)):
-            return given
-        is_one = [isinstance(own, list | tuple) and bool(own) and isinstance(own[0], int) for own in goals]
-        return given | {"goals": [[own] if alone else own for own, alone in zip(goals, is_one, strict=True)]}
 
 
 class FleetSettings(CompiledDomain.Settings):
