@@ -51,8 +51,8 @@ def contract_domains():
 
 
 def has_device_expert(domain):
-    """The planner for kitchens searches on the CPU alone."""
-    return bool(baseline_of(domain)) and not isinstance(domain, Overcooked)
+    """The planners for kitchens and for path finding search on the CPU alone."""
+    return bool(baseline_of(domain)) and not isinstance(domain, Overcooked | Mapf)
 
 
 def tour(domain, device, num_envs=4, steps=8):

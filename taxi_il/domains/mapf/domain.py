@@ -87,6 +87,9 @@ class Mapf(CompiledDomain):
         """`tables` holds all that the kernels read, whichever keys a task gives."""
         return {}
 
+    def arrange(self, world: Record, options: Mapping[str, Any]) -> None:
+        world.keeps_map, world.is_arranged = False, options.get("start") is not None
+
     def roads(self, device: torch.device) -> Roads:
         """For a learner on `device`. Features, the shield and the experts share them, and so their distances."""
         if (device := kernel_device(device)) not in self._roads:

@@ -24,8 +24,8 @@ class FleetEnv(SimultaneousEnv):
             with validating("start"):
                 cells, goals = task.floors.cells_of(Start.model_validate(given), len(robots), task.settings.is_lifelong)
             robots["cell"], robots["goal"], robots["next_goal"] = cells, [own[0] for own in goals], NO_GOAL
-        self.world.record.is_arranged, self._later_goals = given is not None, [deque(own[1:]) for own in goals]
-        return super().reset(seed)
+        self._later_goals = [deque(own[1:]) for own in goals]
+        return super().reset(seed, options)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         self.world.check_running()

@@ -33,17 +33,21 @@ SIMULATED = """
 import sys, torch
 from numba import cuda
 from taxi_il.sim import kernels
+from taxi_il.domains.mapf.roads import Scene
 from taxi_il.domains.taxi.sim.tables import Atlas
 from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, tour_of_a_view
 from tests.support.toy_domains import per_player_domains
 
 launches = []
 
+def widened(item):
+    # Compiled code widens small integers before it adds; NumPy, which the simulator runs on, does not.
+    is_narrow = isinstance(item, Atlas | Scene)
+    return item._make(own.long() if torch.is_tensor(own) else own for own in item) if is_narrow else item
+
 def bind(kernel, device, grid, *arguments, **_):
     loop = cuda.jit(kernel.loop_function("cuda", (), per_agent=isinstance(grid, tuple)))
-    # Compiled code widens int16 before it adds; NumPy, which the simulator runs on, does not.
-    arguments = tuple(Atlas(*map(torch.Tensor.long, item)) if isinstance(item, Atlas) else item for item in arguments)
-    count, arrays = kernels.flatten_grid(grid, kernels.host_arrays(arguments))
+    count, arrays = kernels.flatten_grid(grid, kernels.host_arrays(tuple(map(widened, arguments))))
     return lambda: launches.append(loop[1, count + 1](count, arrays))
 
 kernels.Kernel.bind = bind
@@ -65,24 +69,28 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
     ptx, bind = {}, kernels.Kernel.bind
 
     def compile_instead(kernel, device, grid, *arguments, **_):
-        if kernel is SEARCH:  # a map's distances are found on the host, whatever the device
+        if kernel is SEARCH or kernel.name == "_assign_traffic":  # a map is studied on the host, whatever the device
             return bind(kernel, device, grid, *arguments)
         frozen, arguments = kernels.split_constant(arguments)
         loop = kernel.loop_function("cuda", frozen, per_agent=isinstance(grid, tuple))
         types = numba.int64, numba.typeof(kernels.flatten_grid(grid, kernels.host_arrays(arguments))[1])
-        if (key := (kernel.name, bool(frozen))) not in ptx:
+        if (key := (kernel, bool(frozen))) not in ptx:
             ptx[key] = cuda.compile_ptx(loop, types, cc=(9, 0), abi="numba")[0]
-        return lambda: None
+        # Path finding checks its observations on the host, so they must be real ones.
+        return bind(kernel, device, grid, *arguments) if kind == "mapf" and not frozen else lambda: None
 
     monkeypatch.setattr(kernels.Kernel, "bind", compile_instead)
     for num_envs in (4, SPECIALISE_FROM):
         tour(DOMAINS[kind], CPU, num_envs, steps=1)
     if kind == "taxi":
         make_batch("search3", 1)
-        assert ("write_views", False) in ptx
+    names = {(kernel.name, is_specialised) for kernel, is_specialised in ptx}
+    assert kind != "taxi" or ("write_views", False) in names
+    assert kind != "mapf" or names >= {("describe_robot", False), ("pay_robot", False)}
     if kind in per_player_domains():
-        assert ptx.keys() >= {("show_agent", False), ("show_agent", True), ("restart_ended", False)}
-    assert ptx.keys() >= {("reset_world", False), ("step_world", False), ("step_world", True)}
+        assert names >= {("show_agent", False), ("show_agent", True), ("restart_ended", False)}
+    assert names >= {("reset_world", False), ("step_world", False)}
+    assert (("step_world", True) in names) == (kind != "mapf")  # whose maps are too large to be compiled in
     assert len(ptx) >= 3 + has_device_expert(DOMAINS[kind]) + len(DOMAINS[kind].features) - 1
     assert all(".entry" in code and "sm_90" in code for code in ptx.values())
 
