@@ -9,6 +9,7 @@ import numpy as np
 
 from taxi_il.domains.mapf.maps import BLOCKED, GOALS, STARTS, symbols_of
 from taxi_il.domains.mapf.settings import MAX_CELLS, Place, Start
+from taxi_il.evaluation.wording import counted
 from taxi_il.grid import neighbours_of, regions_of
 from taxi_il.utils.errors import InputError
 
@@ -60,17 +61,12 @@ class Floors:
         for index, (is_start, regions) in enumerate(zip(self.is_start, self.regions, strict=True)):
             which = f"map {index + 1} of {self.num_maps}" if self.num_maps > 1 else "the map"
             _, firsts, starts = np.unique(regions[is_start], return_index=True, return_counts=True)
+            too_few = f"{which} has too few cells for {counted(robots, 'robot')} (num_agents)"
             if starts.sum() < robots:
-                raise InputError(
-                    f"{which} has too few cells for {robots:,} robots: {starts.sum():,} are start cells from which "
-                    "another goal cell can be reached; lower num_agents"
-                )
+                raise InputError(f"{too_few}: {starts.sum():,} are start cells from which another goal can be reached")
             goals = np.minimum(starts, self.goals_in_reach[index, is_start][firsts]).sum()
             if not is_lifelong and goals < robots:
-                raise InputError(
-                    f"{which} has too few cells for {robots:,} robots: each needs a goal cell of its own, and "
-                    f"{goals:,} can be reached; lower num_agents"
-                )
+                raise InputError(f"{too_few}: each needs a goal cell of its own, and {goals:,} can be reached")
 
     def cells_of(self, start: Start, robots: int, is_lifelong: bool) -> tuple[list[int], list[list[int]]]:
         """Where the robots of a given start stand, and their goals."""

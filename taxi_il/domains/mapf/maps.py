@@ -12,6 +12,7 @@ from taxi_il.utils.errors import InputError, read_text, unknown, validating
 
 BLOCKED, STARTS, GOALS, SYMBOLS = "#", ".@", ".$", ".#!@$"
 MOVING_AI_SUFFIX, SET_SUFFIXES = ".map", (".yaml", ".yml")
+_SET_FORM = "expected each map's name, a colon and a |, and its rows indented below"
 
 
 def checked_map(given: str | Sequence[str]) -> str:
@@ -53,11 +54,14 @@ def with_files_read(keys: dict[str, Any], folder: Path = Path()) -> dict[str, An
     if "maps" in keys or (scenario and "start" in keys):
         raise InputError("give map or maps, not both" if "maps" in keys else "give scenario or start, not both")
     # No map has a letter in it, and every file's name has one.
-    is_path = isinstance(source, Path) or (isinstance(source, str) and "\n" not in source and _has_letter(source))
-    path = folder / source if is_path else None
+    is_name = isinstance(source, str) and "\n" not in source and any(map(str.isalpha, source))
+    path = folder / source if is_name or isinstance(source, Path) else None
     grid = read_map(path) if path and path.suffix.lower() == MOVING_AI_SUFFIX else None
     if path and path.suffix.lower() in SET_SUFFIXES:
-        maps = _read_set(path, name)
+        named = _read_set(path)
+        if name is not None and str(name) not in named:
+            raise unknown("map_name", name, named)
+        maps = list(named.values()) if name is None else [named[str(name)]]
     elif name is not None:
         raise InputError("map_name chooses among the maps of a YAML file, and map is not one")
     elif grid:
@@ -76,26 +80,24 @@ def with_files_read(keys: dict[str, Any], folder: Path = Path()) -> dict[str, An
     return keys | {"maps": maps}
 
 
-def _has_letter(text: str) -> bool:
-    return any(map(str.isalpha, text))
-
-
-def _read_set(path: Path, name: object) -> list[str]:
-    text = read_text(path)
+def _read_set(path: Path) -> dict[str, str]:
+    """From YAML's nodes, since its values hide a repeated name, and rows that were joined for want of a |."""
+    text, maps = read_text(path), dict[str, str]()
     with validating(path):
         try:
-            named = yaml.load(text, yaml.BaseLoader)  # which makes nothing but strings, lists and dicts
+            root = yaml.compose(text, yaml.BaseLoader)
         except yaml.YAMLError as error:
-            raise InputError(f"not valid YAML: {' '.join(str(error).split())}") from None
-        if not (isinstance(named, dict) and named):
-            raise InputError("expected each map's name, a colon and a |, and its rows indented below")
-        if name is not None and str(name) not in named:
-            raise unknown("map_name", name, named)
-        maps = []
-        for own in named if name is None else [str(name)]:
-            with validating(own):
-                maps.append(checked_map(named[own]))
-        return maps
+            raise InputError(f"not valid YAML: {' '.join(str(error).split())}; {_SET_FORM}") from None
+        if not (isinstance(root, yaml.MappingNode) and root.value):
+            raise InputError(_SET_FORM)
+        for key, rows in root.value:
+            with validating(f"line {key.start_mark.line + 1}"):
+                if getattr(rows, "style", None) in (None, ">"):
+                    raise InputError(_SET_FORM)
+                if (name := str(key.value)) in maps:
+                    raise InputError(f"there is already a map called {name!r}")
+                maps[name] = checked_map(rows.value)
+    return maps
 
 
 def _from_moving_ai(grid: MovingAiMap) -> str:

@@ -107,6 +107,43 @@ def test_a_cache_searches_only_new_goals_and_drops_the_stalest(monkeypatch):
     np.testing.assert_array_equal(cache.tables[cache.slots[[1, 5, 7]]], distances_to(OPEN, [1, 5, 7]))
 
 
+def cheapest_ways(neighbours, costs):
+    """[goals, cells]"""
+    graph = nx.DiGraph()
+    graph.add_nodes_from(range(len(neighbours)))
+    graph.add_weighted_edges_from((at[0], to, int(costs[at])) for at, to in np.ndenumerate(neighbours) if to != at[0])
+    return nx.floyd_warshall_numpy(graph).T
+
+
+@pytest.mark.parametrize("dearest", [1, 9, 255])
+def test_a_cache_with_costs_holds_the_cheapest_ways_of_each_map(dearest):
+    rng = np.random.default_rng(dearest)
+    maps = np.array([neighbours_of(blocked) for blocked in rng.random((3, 7, 8)) < 0.25])
+    costs = rng.integers(1, dearest + 1, maps.shape)
+    expected = np.concatenate(list(map(cheapest_ways, maps, costs))).clip(max=UNREACHABLE)
+    cache = DistanceCache(maps, max_bytes=10 * 56 * 2, costs=costs)
+    for goals in rng.integers(3 * 56, size=(20, 10)):
+        cache.load(goals)
+        np.testing.assert_array_equal(cache.tables[cache.slots[goals]], expected[goals])
+
+
+@pytest.mark.parametrize("dear_move", [2, 3])
+def test_a_way_too_dear_for_int16_gets_a_wider_table(dear_move):
+    costs = np.ones((200, 4), int)
+    costs[:, dear_move] = 255
+    cache = DistanceCache(neighbours_of(np.zeros((1, 200), bool)), costs=costs)
+    assert sorted(cache.tables[cache.slots[[0, 199]], [199, 0]].tolist()) == [199, 199 * 255]
+
+
+def test_a_search_with_costs_lists_the_cells_in_reach_nearest_first():
+    rng = np.random.default_rng(0)
+    neighbours, costs = neighbours_of(rng.random((9, 9)) < 0.3), rng.integers(1, 256, (81, 4))
+    found, order = np.empty((2, 81), np.int32)
+    reached, expected = distances.fill_costs(neighbours, costs, 40, found, order), cheapest_ways(neighbours, costs)[40]
+    assert 20 < reached == len(set(order[:reached])) < 81
+    assert expected[order[:reached]].tolist() == sorted(expected[np.isfinite(expected)])
+
+
 def test_a_small_map_has_all_pairs_unasked():
     cache = DistanceCache(neighbours_of(np.zeros((8, 8), bool)))
     np.testing.assert_array_equal(cache.tables[cache.slots], [manhattan(goal, 8) for goal in range(64)])
@@ -124,6 +161,9 @@ def test_a_small_map_has_all_pairs_unasked():
         (lambda: distances_to(OPEN, [3, -1]), "goals should be from 0 to 11, not -1"),
         (lambda: distances_to(neighbours_of(np.zeros((256, 256)))), "8.0 GiB, and the limit is 2; use a DistanceCache"),
         (lambda: DistanceCache(OPEN).load([12]), "goals should be from 0 to 11, not 12"),
+        (lambda: DistanceCache(OPEN, costs=np.zeros((12, 4), int)), "and be 1 or more"),
+        (lambda: DistanceCache(OPEN, costs=np.ones((12, 5), int)), r"costs should be shaped \[12, 4\]"),
+        (lambda: DistanceCache(OPEN, costs=np.full((12, 4), 256)), "costs should be from 0 to 255, not 256"),
         (lambda: DistanceCache(OPEN, max_bytes=10), "room for the distances to 0 goals"),
     ],
 )
