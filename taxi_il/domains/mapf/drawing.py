@@ -12,7 +12,7 @@ from taxi_il.domains.mapf.maps import BLOCKED
 from taxi_il.domains.mapf.rules import COL, GOAL_COL, GOAL_ROW, MAP, ROW
 from taxi_il.utils.drawing import ALARM, INK, PAPER, Pen, painted
 
-_WALL, _GOAL, _MOVING, _WAITING, _ARRIVED = "#94a3b8", "#dcfce7", "#2563eb", "#ea580c", "#15803d"
+_WALL, _GOAL, _MOVING, _WAITING, _ARRIVED = "#b6c0ce", "#c9f5d8", "#2563eb", "#ea580c", "#15803d"
 _LETTERS = {_MOVING: "o", _WAITING: "x", _ARRIVED: "*"}
 _PIXELS, _LARGEST_CELL, _SMALLEST_DISC, _CAPTION = 640, 24, 6, 22
 
@@ -35,7 +35,8 @@ def fleet_text(symbols: np.ndarray, places: np.ndarray, before: np.ndarray | Non
 
 
 def _cell_size(symbols: np.ndarray) -> int:
-    return min(max(_PIXELS // max(symbols.shape), 1), _LARGEST_CELL)
+    side = max(symbols.shape)  # a large map gets a larger picture, since a robot of one pixel is lost among walls
+    return min(max(_PIXELS // side, min(2 * _PIXELS // side, 4), 1), _LARGEST_CELL)
 
 
 def _floor(symbols: np.ndarray) -> np.ndarray:
@@ -48,6 +49,7 @@ def _pen_over(cells: np.ndarray, size: int, caption: str) -> Pen:
     pen = Pen(max(width, 7 * len(caption)), height + _CAPTION)
     scale = pen.image.height // (height + _CAPTION)
     pen.image.paste(Image.fromarray(cells).resize((scale * width, scale * height), Image.Resampling.NEAREST))
+    pen.box((width / 2, height / 2), (width - 1, height - 1), None, edge=_WALL)
     pen.text((2, height + _CAPTION / 2), caption, 12, INK, "lm")
     return pen
 
