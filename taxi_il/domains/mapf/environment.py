@@ -28,12 +28,17 @@ class FleetEnv(SimultaneousEnv):
         return super().reset(seed, options)
 
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
-        self.world.check_running()
-        next_goals = self._robots["next_goal"]
+        world, next_goals = self.world, self._robots["next_goal"]
+        world.check_running()
         for robot in np.flatnonzero(next_goals == NO_GOAL) if self._later_goals else ():
             if self._later_goals[robot]:
                 next_goals[robot] = self._later_goals[robot].popleft()
-        return super().step(actions)
+        world.set_actions(actions, self._ids)
+        world.step()
+        flat = world.rewards.tolist(), world.terminated.tolist(), world.truncated.tolist()
+        rewards, terminated, truncated = (dict(zip(self.agents, own, strict=True)) for own in flat)
+        obs, infos, self.agents = self.observe_all(), self._no_infos(), self.agents if world.is_running else []
+        return obs, rewards, terminated, truncated, infos
 
     def observe_all(self) -> ByAgent:
         return dict(zip(self.agents, self.world.rows.copy(), strict=False))

@@ -137,13 +137,14 @@ def advance(rules: Rules, world: World, actions: Array, out: Result) -> bool:
 
 @compiled
 def observe(rules: Rules, world: World, number: int, row: Array) -> None:
-    robot = world.robots[number]
-    row[ROW], row[COL] = robot.cell // rules.width - RADIUS, robot.cell % rules.width - RADIUS
-    row[GOAL_ROW], row[GOAL_COL] = robot.goal // rules.width - RADIUS, robot.goal % rules.width - RADIUS
+    robot, width = world.robots[number], rules.width
+    row[ROW], row[COL] = robot.cell // width - RADIUS, robot.cell % width - RADIUS
+    row[GOAL_ROW], row[GOAL_COL] = robot.goal // width - RADIUS, robot.goal % width - RADIUS
     row[AGE], row[STEP] = min(robot.age, MOST), world.steps & MOST
     row[MAP], row[CHECKSUM] = world.map, rules.checksums[world.map]
-    corner = robot.cell - RADIUS * rules.width - RADIUS
+    corner = robot.cell - RADIUS * width - RADIUS
     for down in range(SIDE):
-        for right in range(SIDE):
-            # Unsigned, which spares each access the check for an index from the end.
-            row[VIEW + down * SIDE + right] = min(world.floor[np.uint32(corner + down * rules.width + right)], ROBOT)
+        for right in range(SIDE):  # unsigned, which spares each access the check for an index from the end
+            row[VIEW + down * SIDE + right] = world.floor[np.uint64(corner + down * width + right)]
+    for entry in range(VIEW, VIEW + SIDE * SIDE):  # in a loop of its own, this takes many entries at once
+        row[entry] = min(row[entry], np.int16(ROBOT))
