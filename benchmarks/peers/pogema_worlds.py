@@ -11,11 +11,14 @@ from typing import Any
 import numpy as np
 from pogema import GridConfig, pogema_v0
 
+RADIUS = 5
+"""Of a view, as ours is, and so of the rim that POGEMA adds to a map."""
+
 
 class Worlds:
     def reset(self, maps: list[str], seeds: list[int], **settings: Any) -> dict[str, Any]:
-        """POGEMA draws the starts and the goals. Its view has the radius of ours."""
-        settings |= {"collision_system": "soft", "obs_radius": 5}
+        """POGEMA draws the starts and the goals."""
+        settings |= {"collision_system": "soft", "obs_radius": RADIUS}
         self.envs = [pogema_v0(GridConfig(map=own, seed=seeds[at], **settings)) for at, own in enumerate(maps)]
         self.metrics: list[dict[str, float] | None] = [None] * len(maps)
         for env in self.envs:
@@ -31,8 +34,8 @@ class Worlds:
 
     def state(self) -> dict[str, Any]:
         grids = [env.unwrapped.grid for env in self.envs]
-        agents = [grid.get_agents_xy(ignore_borders=True) for grid in grids]
-        goals = [grid.get_targets_xy(ignore_borders=True) for grid in grids]
+        agents = (np.array([grid.positions_xy for grid in grids]) - RADIUS).tolist()
+        goals = (np.array([grid.finishes_xy for grid in grids]) - RADIUS).tolist()
         return {"agents": agents, "goals": goals, "metrics": self.metrics}
 
     def rate(self, seconds: float) -> float:
