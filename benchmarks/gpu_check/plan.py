@@ -13,7 +13,7 @@ from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.training.config import Device
 
 TESTS = Path(__file__).parents[2] / "tests" / "test_gpu.py"
-SIMULATED = ("pickup3", "pixels3", "cramped_room", "hanabi", "cartpole", "balance_beam")
+SIMULATED = ("pickup3", "pixels3", "cramped_room", "hanabi", "cartpole", "balance_beam", "random64")
 MODES = {
     "eager": {},
     "graphs": {"cuda_graphs": True},

@@ -93,6 +93,7 @@ def test_every_domain_is_compared_and_with_both_of_its_step_kernels():
     for domain in domains:
         most = steps.worlds_within(domain, steps._CHECKED_BYTES)
         largest[domain.kind] = max(largest.get(domain.kind, 0), *steps._capped(plan.FULL.checked_worlds, most))
+    del largest["mapf"]  # its maps are too large to be compiled in, so it has one step kernel
     assert min(plan.FULL.checked_worlds) < SPECIALISE_FROM <= min(largest.values())
 
 

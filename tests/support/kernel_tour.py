@@ -38,7 +38,7 @@ BUSY_WORLD = {
 }
 BUSY_KITCHEN = {"horizon": 6, "random_start_positions": True, "random_start_items": 0.6, "action_noise": 0.2}
 
-BUSY_FLEET = {"generator": "random", "size": 6, "density": 0.25, "num_maps": 4, "num_agents": 6, "step_limit": 6}
+BUSY_FLEET = {"generator": "random", "size": 5, "density": 0.3, "num_maps": 4, "num_agents": 4, "step_limit": 6}
 
 
 def contract_domains():

@@ -22,7 +22,7 @@ from taxi_il.domains.trial import try_out
 from taxi_il.sim.threads import WORLDS_PER_THREAD
 from taxi_il.utils.errors import Interrupted
 from taxi_il.utils.hardware import CPU, cpu_threads
-from tests.support.kernel_tour import contract_domains
+from tests.support.kernel_tour import BUSY_FLEET, contract_domains
 from tests.support.runs import after_iteration, assert_same_run, press_ctrl_c
 
 DOMAINS = contract_domains()
@@ -140,6 +140,10 @@ def test_its_environment_passes_its_librarys_checks_and_is_known_again(task):
 
 def test_it_trains_resumes_reloads_and_is_shown(domain, task, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    if domain.kind == "mapf":  # a named task has 64 robots, and would take over a minute
+        task = "busy.toml"
+        keys = {"domain": "mapf"} | BUSY_FLEET
+        (tmp_path / task).write_text("\n".join(f"{key} = {value!r}" for key, value in keys.items()))
     if experts_of(domain):
         train(ImitationConfig(task=task, dagger=True, updates_per_iteration=2, **SMALL))
     kind = FinetuneConfig if experts_of(domain) else PpoConfig

@@ -72,8 +72,10 @@ def test_a_bad_map_is_named_with_its_fault(tmp_path, text, message):
 
 
 def test_a_map_in_place_of_a_task_file_is_told_where_it_goes(tmp_path):
+    """With the suffix .map, it would be a path-finding task."""
+    (tmp_path / "room.txt").write_text(ROOM)
     with pytest.raises(InputError, match="this is a map; name it in a TOML task file"):
-        make_env(task_file(tmp_path, ROOM).with_suffix(".map"))
+        make_env(tmp_path / "room.txt")
 
 
 def test_a_warehouse_fits_without_two_sides_of_its_outer_wall():
