@@ -66,6 +66,8 @@ class PpoLearner(RolloutLearner):
         learned = alive if is_choice is None else alive & is_choice[:-1]
         self.values.copy_(values)
         self.returns.copy_(values + advantages)
+        error_variance = self._mean_and_variance(advantages, learned)[1]
+        advantages = self.agent.domain.pooled_advantages(self.rollout.obs[:-1], advantages)
         mean, variance = self._mean_and_variance(advantages, learned)
         if config.normalize_advantages:
             advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
@@ -87,7 +89,7 @@ class PpoLearner(RolloutLearner):
         # change a clone, which the warm-up must leave alone.
         if not (warms_up and isinstance(config, FinetuneConfig)):
             self.model.observe(self.rollout.features[:-1], alive, self.cluster)
-        unexplained = variance / self._mean_and_variance(self.returns, learned)[1].clamp(min=1e-8)
+        unexplained = error_variance / self._mean_and_variance(self.returns, learned)[1].clamp(min=1e-8)
         if self._choices:
             metrics["choice_fraction"] = self._choices.share()
         return metrics | {"explained_variance": 1 - float(unexplained)}

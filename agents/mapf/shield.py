@@ -1,68 +1,58 @@
-"""Turns the move that the network ranks first for each robot into one step without a collision.
+"""Turns the robots' choices into one step without a collision.
 
-It is centralised: PIBT goes through the whole fleet. A robot that cannot have its choice takes its other moves in
-order of regret. Nothing is played ahead.
+It is centralised: PIBT goes through the whole fleet, in an order that the robots' claims decide together with their
+ages. Each tries its moves in order of regret, with its favourite moved up. Nothing is played ahead.
 """
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot, pad
 
+from experts.mapf.experts import WindowPlanner
 from taxi_il.core.policy import Policy
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.mapf.domain import Mapf
 from taxi_il.domains.mapf.features import HEADING, REGRETS, TURNS
-from taxi_il.domains.mapf.roads import Scene, scene_of
-from taxi_il.domains.mapf.traffic import safe_actions, scratch_for, step_fleet
-from taxi_il.grid import STAY
-from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array
+from taxi_il.domains.mapf.guidance import UNIT
+from taxi_il.domains.mapf.traffic import CLAIMS, FAVOURITES, NO_FAVOURITE, safe_actions
+
+_CLAIM_BY_FREE_STEPS = [0, 2, 3, 3, 4, 4, 5, 5, 5, 5, 6]
 
 
 class Shield:
-    """A choice is ahead, back, left, right or wait, as the robot's features are turned."""
+    """A choice is a claim and a favourite: ahead, back, left, right, wait or none, as the features are turned."""
 
-    num_choices = 5
+    num_choices = CLAIMS * FAVOURITES
 
     def __init__(self, domain: Mapf, preprocess: Preprocessor, device: torch.device) -> None:
-        self._domain, self._device, self._turns = domain, device, torch.from_numpy(TURNS).to(device)
+        self._domain, self._device = domain, device
+        self._turns = pad(torch.from_numpy(TURNS), (0, 1), value=NO_FAVOURITE).to(device)
 
     def actions(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
-        moves = self._turns[features[..., HEADING].long(), choices]
-        return safe_actions(self._domain.roads(self._device).scenes(obs), moves).to(choices.device)
+        turned = choices % FAVOURITES
+        on_the_map = choices - turned + self._turns[features[..., HEADING].long(), turned]
+        return safe_actions(self._domain.roads(self._device).scenes(obs), on_the_map).to(choices.device)
 
-    def choices_towards(self, features: Tensor, actions: Tensor) -> Tensor:
+    def choices_towards(self, features: Tensor, actions: Tensor, claims: Tensor | None = None) -> Tensor:
+        """Without `claims`, a robot that makes a best move claims more than the middle, and any other less."""
         # Waiting is the first action, and the last move.
-        return actions.roll(-1, -1).gather(-1, self._turns[features[..., HEADING].long()])
+        made = actions.roll(-1, -1).gather(-1, self._turns[features[..., HEADING].long(), :NO_FAVOURITE])
+        regrets = features[..., REGRETS : REGRETS + NO_FAVOURITE]
+        is_unhindered = (made & (regrets == 0)).any(-1, keepdim=True)
+        # A robot that gets its way shows nothing of where it would have gone instead.
+        favourites = torch.cat([made | (is_unhindered & (regrets >= UNIT)), is_unhindered], -1)
+        if claims is None:
+            above_the_middle = torch.arange(CLAIMS, device=features.device) - CLAIMS // 2
+            claims = torch.where(is_unhindered, above_the_middle > 0, above_the_middle < 0)
+        return (claims[..., :, None] & favourites[..., None, :]).flatten(-2)
 
-    def choices_of(self, expert: Policy, obs: Tensor, features: Tensor) -> Tensor:
-        """The expert's step, with as few robots as possible choosing anything but their best move.
-
-        A robot that waits because it is blocked need not choose to. One that learned to would give way to nobody.
-        """
-        moves = ((expert.act(obs) + STAY) % self.num_choices).to(self._device)
-        turns = self._turns[features[..., HEADING].long()]
-        usual = turns.gather(-1, features[..., REGRETS : REGRETS + self.num_choices].argmin(-1, keepdim=True))[..., 0]
-        scenes = self._domain.roads(self._device).scenes(obs)
-        moves, outcomes = moves.to(scenes.cells), scenes.cells.new_empty(len(obs), 2, obs.shape[1])
-        arguments = scenes, usual.to(moves), moves, outcomes, scratch_for(scenes)
-        drop_needless_choices(moves.device, len(obs), *arguments, worlds_per_thread=1)
-        return turns == moves.to(turns.device)[..., None]
+    def choices_of(self, expert: Policy, obs: Tensor, features: Tensor) -> Tensor | None:
+        """The longer the planner lets a robot go unhindered, the more it should claim."""
+        if not isinstance(expert, WindowPlanner):
+            return None
+        actions, free_steps = expert.plan(obs).to(features.device)
+        claims = one_hot(free_steps.new_tensor(_CLAIM_BY_FREE_STEPS)[free_steps], CLAIMS).bool()
+        return self.choices_towards(features, one_hot(actions, NO_FAVOURITE).bool(), claims)
 
     def is_instructive(self, features: Tensor, labels: Tensor) -> Tensor:
         return ~labels.flatten(1).all(1)
-
-
-@Kernel
-@compiled
-def drop_needless_choices(
-    index: int, batch: Scene, usual: Array, moves: Array, outcomes: Array, scratch: Array
-) -> None:
-    scene, own, wanted, found = scene_of(batch, index), moves[index], outcomes[index, 0], outcomes[index, 1]
-    step_fleet(scene, own, wanted, scratch[index])
-    for robot in range(len(own)):
-        chosen, own[robot] = own[robot], usual[index, robot]
-        if chosen != own[robot]:
-            step_fleet(scene, own, found, scratch[index])
-            for other in range(len(own)):
-                if found[other] != wanted[other]:
-                    own[robot] = chosen

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from taxi_il.domains.mapf.roads import ARRIVED, IMPOSSIBLE, Scene, regret, scene_of
-from taxi_il.domains.mapf.traffic import ANY_MOVE, action_to, scratch_size, step_fleet
+from taxi_il.domains.mapf.roads import ARRIVED, IMPOSSIBLE, Scene, move_to, regret, scene_of
+from taxi_il.domains.mapf.traffic import NO_FAVOURITE, action_to, scratch_size, step_fleet
 from taxi_il.grid import STAY, cell_after
 from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
 from taxi_il.sim.records import Array
@@ -184,29 +184,15 @@ def _replan(scene: Scene, plan: _Plan, group: Array, old_paths: Array, new_losse
 @compiled_for_cpu
 def _play_pibt(now: Scene, plan: _Plan) -> None:
     cells, slots, ages = now.cells.copy(), now.slots.copy(), now.ages.copy()
-    choices, after = np.full_like(cells, ANY_MOVE), np.empty_like(cells)
+    choices, after = np.full_like(cells, NO_FAVOURITE), np.empty_like(cells)
     scratch = np.empty(scratch_size(len(cells), len(now.ways)), np.int32)
     for robot, cell in enumerate(cells):
         plan.paths[robot, 0], plan.booked[cell, 0] = cell, robot + 1
     for time in range(WINDOW):
-        step = np.int32(now.step + time)
-        scene = Scene(
-            now.neighbours,
-            now.costs,
-            now.exits,
-            now.ways,
-            now.tables,
-            now.is_lifelong,
-            now.map,
-            step,
-            cells,
-            slots,
-            ages,
-        )
+        scene = Scene(*now[:-4], np.int32(now.step + time), cells, slots, ages)
         step_fleet(scene, choices, after, scratch)
         for robot, cell in enumerate(after):
-            move = (action_to(scene, cells[robot], cell) + STAY) % (STAY + 1)
-            loss = regret(scene, slots[robot], cells[robot], move)
+            loss = regret(scene, slots[robot], cells[robot], move_to(scene, cells[robot], cell))
             plan.losses[robot] += _urgency(now, robot) * _weight(time) * loss
             plan.paths[robot, time + 1], plan.booked[cell, time + 1] = cell, robot + 1
             is_there = slots[robot] != ARRIVED and scene.tables[slots[robot], cell] == 0
@@ -216,7 +202,7 @@ def _play_pibt(now: Scene, plan: _Plan) -> None:
 
 @Kernel
 @compiled_for_cpu
-def plan_world(index: int, batch: Scene, effort: int, actions: Array) -> None:
+def plan_world(index: int, batch: Scene, effort: int, actions: Array, free_steps: Array) -> None:
     scene = scene_of(batch, index)
     robots, cells = len(scene.cells), len(scene.ways)
     plan = _Plan(
@@ -236,3 +222,7 @@ def plan_world(index: int, batch: Scene, effort: int, actions: Array) -> None:
         _replan(scene, plan, group[:size], old_paths, new_losses)
     for robot in range(robots):
         actions[index, robot] = action_to(scene, scene.cells[robot], plan.paths[robot, 1])
+        path, slot, time = plan.paths[robot], scene.slots[robot], 0
+        while time < WINDOW and not regret(scene, slot, path[time], move_to(scene, path[time], path[time + 1])):
+            slot, time = _slot_at(scene, plan, slot, path[time + 1]), time + 1
+        free_steps[index, robot] = time

@@ -143,5 +143,9 @@ class Domain(ABC):
         """[envs, 1]: a guess at the reward to come, for shaping that leaves the best policy as it is."""
         return None
 
+    def pooled_advantages(self, obs: Tensor, advantages: Tensor) -> Tensor:
+        """What each agent's action is judged by, [steps, envs, agents]. It may add the advantages of those it affects."""
+        return advantages
+
     def peer(self) -> Peer | None:
         return None

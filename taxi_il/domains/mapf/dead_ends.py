@@ -8,25 +8,29 @@ from taxi_il.grid import STAY, regions_of
 _UP, _DOWN, _LEFT, _RIGHT = range(4)
 
 
-def dead_end_exits(floors: Floors) -> np.ndarray:
-    """[maps, cells] of uint8: the move that leads out of a dead end, or `STAY` for a cell that is in none.
+def dead_ends(floors: Floors) -> tuple[np.ndarray, np.ndarray]:
+    """Each [maps, cells]: the move that leads out of a dead end, or `STAY` outside one; and the cell at its way out.
 
     A dead end is whatever a bridge, a move without an alternative, parts from the largest piece of its region.
     """
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
-    cells = np.arange(floors.blocked.size)
+    cells, regions = np.arange(floors.blocked.size), floors.regions.ravel()
     joined = (floors.neighbours + cells[:: floors.num_cells, None, None]).reshape(-1, STAY)
-    pieces, regions = (
-        regions_of(np.where(_bridges(joined, floors.width), cells[:, None], joined)),
-        floors.regions.ravel(),
-    )
-    by_size = np.lexsort((-np.bincount(pieces)[pieces], regions))
-    largest = pieces[by_size[np.searchsorted(regions[by_size], regions)]]
+    pieces = regions_of(np.where(_bridges(joined, floors.width), cells[:, None], joined))
+    largest = pieces[_least_of_each(regions, -np.bincount(pieces)[pieces])]
     links = csr_array((np.ones(joined.size), joined.ravel(), np.arange(0, joined.size + 1, STAY)))
     depths = dijkstra(links, indices=np.flatnonzero(pieces == largest), min_only=True)
-    return np.where(depths > 0, depths[joined].argmin(1), STAY).astype(np.uint8).reshape(floors.blocked.shape)
+    exits = np.where(depths > 0, depths[joined].argmin(1), STAY).astype(np.uint8)
+    gates = (_least_of_each(pieces, depths) % floors.num_cells).astype(np.int32)
+    return exits.reshape(floors.blocked.shape), gates.reshape(floors.blocked.shape)
+
+
+def _least_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each cell, the cell of its group with the least value."""
+    order = np.lexsort((values, groups))
+    return order[np.searchsorted(groups[order], groups)]
 
 
 def _bridges(neighbours: np.ndarray, width: int) -> np.ndarray:

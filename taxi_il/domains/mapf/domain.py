@@ -1,7 +1,6 @@
 """Multi-agent path finding as a domain."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from PIL import Image
+from torch import Tensor
 
 from taxi_il.core.batch import BatchEnv
 from taxi_il.core.domain import Features, FeatureSet
@@ -16,17 +16,15 @@ from taxi_il.core.parts import Recording
 from taxi_il.core.transfer import Transfer
 from taxi_il.domains.compiled import CompiledDomain, CompiledTransfer
 from taxi_il.domains.mapf import metrics, rules
-from taxi_il.domains.mapf.dead_ends import dead_end_exits
 from taxi_il.domains.mapf.drawing import FleetRecording, fleet_picture, fleet_text
 from taxi_il.domains.mapf.environment import FleetEnv
 from taxi_il.domains.mapf.features import NOTE, LocalFeatures
 from taxi_il.domains.mapf.floors import Floors
 from taxi_il.domains.mapf.generators import generated
-from taxi_il.domains.mapf.guidance import move_costs
 from taxi_il.domains.mapf.maps import MOVING_AI_SUFFIX, SET_SUFFIXES, with_files_read
 from taxi_il.domains.mapf.roads import Roads
 from taxi_il.domains.mapf.settings import MAX_MAPS, FleetSettings
-from taxi_il.domains.mapf.shaping import ShapedSimulator
+from taxi_il.domains.mapf.shaping import ShapedSimulator, pooled
 from taxi_il.domains.mapf.tables import tables, world_fields
 from taxi_il.grid.distances import MAX_TABLE_BYTES
 from taxi_il.grid.moving_ai import MAX_SIDE
@@ -93,12 +91,11 @@ class Mapf(CompiledDomain):
     def roads(self, device: torch.device) -> Roads:
         """For a learner on `device`. Features, the shield and the experts share them, and so their distances."""
         if (device := kernel_device(device)) not in self._roads:
-            self._roads[device] = Roads(self.floors, *self._guidance, self.settings.is_lifelong, device)
+            self._roads[device] = Roads(self.floors, self.settings, device)
         return self._roads[device]
 
-    @cached_property
-    def _guidance(self) -> tuple[np.ndarray, np.ndarray]:
-        return move_costs(self.floors, self.num_players, self.settings.guidance), dead_end_exits(self.floors)
+    def pooled_advantages(self, obs: Tensor, advantages: Tensor) -> Tensor:
+        return pooled(self.floors, obs, advantages)
 
     def training_batch(self, num_envs: int, device: torch.device, seed: int, first_world: int = 0) -> BatchEnv:
         device = self._trusted(device, num_envs)

@@ -20,11 +20,11 @@ NOTE = (
 )
 
 TURNS = np.array([[0, 1, 2, 3, STAY], [1, 0, 3, 2, STAY], [2, 3, 1, 0, STAY], [3, 2, 0, 1, STAY]])
-"""For each heading, the moves that lead ahead, back, left and right, and waiting. A network's choice is a column."""
+"""For each heading, the moves that lead ahead, back, left and right, and waiting. A network's move is a column."""
 ONE, NO_WAY = 32, 127
 """Features are bytes. The second is the regret of a move into a wall."""
 
-_REACH, _LOOKAHEAD, _PER_CELL, _PER_STEP = 3, 8, 10, 4
+_REACH, _LOOKAHEAD, _PER_CELL, _PER_STEP = 3, 8, 10, 5
 _AROUND = [(ahead, right) for ahead in range(-3, 4) for right in range(-3, 4) if abs(ahead) + abs(right) <= _REACH]
 _OFFSETS = np.array([np.array(_AROUND) @ np.array([MOVES[turns[0]], MOVES[turns[3]]]) for turns in TURNS])
 """[headings, cells around, 2]: steps in row and column."""
@@ -42,12 +42,7 @@ def _desire(scene: Scene, robot: int, move: int) -> int:
 
 @compiled
 def _outranks(scene: Scene, other: int, robot: int) -> int:
-    lead = priority_of(scene, other) - priority_of(scene, robot)
-    return (
-        0
-        if other == robot
-        else (ONE // 2 + min(abs(lead), ONE)) * (1 if lead > 0 or (not lead and other < robot) else -1)
-    )
+    return min(max(priority_of(scene, other) - priority_of(scene, robot), -2 * ONE), 2 * ONE)
 
 
 @compiled
@@ -70,7 +65,7 @@ def _describe_cell(scene: Scene, robot: int, other: int, cell: int, heading: int
 
 @compiled
 def _describe_way(scene: Scene, robot: int, occupants: Array, move: int, out: Array) -> None:
-    """Whom the robot would meet if it made this move, and then went on by its best way."""
+    """Whom the robot would meet if it made this move, and then went on by its best way without turning back."""
     cell = scene.cells[robot]
     for at in range(0, _LOOKAHEAD * _PER_STEP, _PER_STEP):
         if scene.neighbours[cell, move] == cell:
@@ -84,7 +79,14 @@ def _describe_way(scene: Scene, robot: int, occupants: Array, move: int, out: Ar
         if scene.tables[scene.slots[robot], cell] == 0:
             out[at + 2] = -2 * ONE
             return
-        move = best_move(scene, robot, cell)
+        back, least = move ^ 1, IMPOSSIBLE
+        for onward in range(STAY):
+            loss = regret(scene, scene.slots[robot], cell, onward)
+            if onward != back and loss < least:
+                move, least = onward, loss
+        out[at + 4] = min(least, 2 * ONE)
+        if least == IMPOSSIBLE:
+            return
 
 
 @Kernel
@@ -96,7 +98,7 @@ def describe_robot(index: int, robot: int, batch: Scene, occupants: Array, width
     for turn in range(STAY + 1):
         loss = regret(scene, scene.slots[robot], here, TURNS[heading, turn])
         out[REGRETS + turn] = NO_WAY if loss == IMPOSSIBLE else min(loss, NO_WAY - 1)
-    out[_AGE] = min(scene.ages[robot], 2 * ONE) // 2
+    out[_AGE] = min(priority_of(scene, robot), 3 * ONE)
     for nth in range(_OFFSETS.shape[1]):
         cell = here + _OFFSETS[heading, nth, 0] * width + _OFFSETS[heading, nth, 1]
         _describe_cell(scene, robot, occupants[index, cell], cell, heading, out[_CELLS + nth * _PER_CELL :])
@@ -105,10 +107,10 @@ def describe_robot(index: int, robot: int, batch: Scene, occupants: Array, width
         _describe_way(scene, robot, occupants[index], TURNS[heading, turn], way)
 
 
-def occupants_in(scenes: Scene) -> Tensor:
+def occupants_in(cells: Tensor, num_cells: int) -> Tensor:
     """[envs, cells]: a robot's number, or `NOBODY`."""
-    cells, numbers = scenes.cells, torch.arange(scenes.cells.shape[1], dtype=torch.int16, device=scenes.cells.device)
-    empty = torch.full((len(cells), scenes.ways.shape[1]), NOBODY, dtype=torch.int16, device=cells.device)
+    numbers = torch.arange(cells.shape[1], dtype=torch.int16, device=cells.device)
+    empty = torch.full((len(cells), num_cells), NOBODY, dtype=torch.int16, device=cells.device)
     return empty.scatter_(1, cells.long(), numbers.expand_as(cells))
 
 
@@ -123,6 +125,6 @@ class LocalFeatures:
         roads = self._domain.roads(self._device)
         scenes, (envs, robots) = roads.scenes(obs), obs.shape[:2]
         features = torch.zeros(envs, robots, *self.shape, dtype=self.dtype, device=roads.device)
-        arguments = scenes, occupants_in(scenes), roads.floors.width, features
+        arguments = scenes, occupants_in(scenes.cells, roads.floors.num_cells), roads.floors.width, features
         describe_robot(roads.device, (envs, robots), *arguments, worlds_per_thread=512)
         return features.to(obs.device)

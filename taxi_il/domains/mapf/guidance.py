@@ -22,16 +22,15 @@ _HEAD_ON = 10
 """How many times as much an oncoming robot hinders as one that shares the cell."""
 
 
-def move_costs(floors: Floors, robots: int, is_guided: bool) -> np.ndarray:
-    """[maps, cells, moves and then waiting] of uint8."""
+def move_costs(floors: Floors, robots: int, is_guided: np.ndarray) -> np.ndarray:
+    """[maps, cells, moves and then waiting] of uint8. `is_guided` has a flag for each map."""
     costs = np.full((floors.num_maps, floors.num_cells, STAY + 1), UNIT, np.uint8)
-    if is_guided:
-        # Trips to one goal bunch around it, the more so the larger the fleet.
-        per_round = max(robots // 256, min(16, 2**20 // floors.num_cells), 1)
-        chance = np.random.RandomState(0)
-        goals = [np.resize(chance.permutation(np.flatnonzero(own)), (_ROUNDS, per_round)) for own in floors.is_goal]
-        arrays = map(torch.from_numpy, (floors.neighbours, floors.is_goal, np.array(goals), costs))
-        _ASSIGN_TRAFFIC(CPU, floors.num_maps, *arrays, floors.width, robots, worlds_per_thread=1)
+    # Trips to one goal bunch around it, the more so the larger the fleet.
+    per_round = max(robots // 256, min(16, 2**20 // floors.num_cells), 1)
+    chance, guided = np.random.RandomState(0), np.flatnonzero(is_guided)
+    goals = [np.resize(chance.permutation(np.flatnonzero(own)), (_ROUNDS, per_round)) for own in floors.is_goal]
+    arrays = map(torch.from_numpy, (guided, floors.neighbours, floors.is_goal, np.array(goals), costs))
+    _ASSIGN_TRAFFIC(CPU, len(guided), *arrays, floors.width, robots, worlds_per_thread=1)
     return costs
 
 
@@ -64,7 +63,7 @@ def _price(neighbours: Array, flows: Array, robots: int, costs: Array) -> None:
 
 @compiled_for_cpu
 def _price_waiting(neighbours: Array, costs: Array) -> None:
-    """At the mean of the moves from and to the cell. If it were cheaper, robots would queue where traffic is thickest."""
+    """At the mean of the moves from and to the cell. Any cheaper, and robots would queue in the thickest traffic."""
     for cell in range(len(neighbours)):
         total, count = 0, 0
         for move in range(STAY):
@@ -75,8 +74,9 @@ def _price_waiting(neighbours: Array, costs: Array) -> None:
 
 @compiled_for_cpu
 def _assign_traffic(
-    index: int, all_neighbours: Array, is_goal: Array, goals: Array, costs: Array, width: int, robots: int
+    nth: int, guided: Array, all_neighbours: Array, is_goal: Array, goals: Array, costs: Array, width: int, robots: int
 ) -> None:
+    index = guided[nth]
     neighbours, own = all_neighbours[index], costs[index]
     for cell in range(len(neighbours)):  # alternate rows and columns, or no direction would ever win a lane
         own[cell, cell % width % 2] += _FIRST_BIAS

@@ -6,9 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from taxi_il.domains.mapf.dead_ends import dead_ends
 from taxi_il.domains.mapf.floors import Floors
-from taxi_il.domains.mapf.guidance import UNIT
+from taxi_il.domains.mapf.guidance import UNIT, move_costs
 from taxi_il.domains.mapf.rules import AGE, CHECKSUM, COL, GOAL_COL, GOAL_ROW, MAP, ROW, STEP
+from taxi_il.domains.mapf.settings import FleetSettings
 from taxi_il.grid import STAY, DistanceCache
 from taxi_il.grid.distances import MAX_TABLE_BYTES
 from taxi_il.sim.kernels import compiled
@@ -20,10 +22,12 @@ IMPOSSIBLE = 2**20
 """The regret of a move into a wall."""
 ARRIVED = -1
 """In a plan, the slot of a robot that has reached its goal, and has not been told the next."""
+_FEW_DEAD_ENDS = 0.01
+"""In a one-shot task, a map with a larger share of its cells in dead ends gets no guidance."""
 
 
 class Scene(NamedTuple):
-    """One world, or with a first axis more a batch, whose first four arrays are then by map and not by world.
+    """One world, or with a first axis more a batch, whose first five arrays are then by map and not by world.
 
     Moves are those of `taxi_il.grid`, and move `m ^ 1` is the opposite of `m`.
     """
@@ -31,6 +35,7 @@ class Scene(NamedTuple):
     neighbours: Array
     costs: Array
     exits: Array
+    gates: Array
     ways: Array
     tables: Array
     """[slots, cells], for a batch too: the cost of the way to a goal."""
@@ -45,7 +50,7 @@ class Scene(NamedTuple):
 @compiled
 def scene_of(batch: Scene, index: int) -> Scene:
     at = batch.map[index]
-    of_map = batch.neighbours[at], batch.costs[at], batch.exits[at], batch.ways[at]
+    of_map = batch.neighbours[at], batch.costs[at], batch.exits[at], batch.gates[at], batch.ways[at]
     of_world = at, batch.step[index], batch.cells[index], batch.slots[index], batch.ages[index]
     return Scene(*of_map, batch.tables, batch.is_lifelong, *of_world)
 
@@ -64,6 +69,14 @@ def regret(scene: Scene, slot: int, cell: int, move: int) -> int:
     if move == STAY:
         return scene.costs[cell, STAY] if distance else 0
     return scene.costs[cell, move] + scene.tables[slot, after] - distance
+
+
+@compiled
+def move_to(scene: Scene, cell: int, after: int) -> int:
+    for move in range(STAY):
+        if after != cell and scene.neighbours[cell, move] == after:
+            return move
+    return STAY
 
 
 @compiled
@@ -88,11 +101,14 @@ def best_move(scene: Scene, robot: int, cell: int) -> int:
 class Roads:
     """It holds a table of distances for each goal in use, and forgets the oldest when memory is short."""
 
-    def __init__(
-        self, floors: Floors, costs: np.ndarray, exits: np.ndarray, is_lifelong: bool, device: torch.device
-    ) -> None:
-        self.floors, self.device, self._costs, self._is_lifelong = floors, device, costs, is_lifelong
-        self._by_map = [torch.from_numpy(own).to(device) for own in (floors.neighbours, costs, exits, floors.ways)]
+    def __init__(self, floors: Floors, settings: FleetSettings, device: torch.device) -> None:
+        exits, gates = dead_ends(floors)
+        # Robots that pass each other in a dead end count on a way being as short in both directions.
+        must_pass = (exits != STAY).sum(1) > _FEW_DEAD_ENDS * (~floors.blocked).sum(1)
+        costs = move_costs(floors, settings.num_agents, settings.guidance & (settings.is_lifelong | ~must_pass))
+        self.floors, self.device, self._costs, self._is_lifelong = floors, device, costs, settings.is_lifelong
+        by_map = floors.neighbours, costs, exits, gates, floors.ways
+        self._by_map = [torch.from_numpy(own).to(device) for own in by_map]
         self._distances = DistanceCache(floors.neighbours, device=device, costs=costs[..., :STAY])
         self._shapes = np.array([own.shape for own in floors.symbols])
 

@@ -1,46 +1,42 @@
-"""The shaped reward: a robot's own progress, and half of that of each robot within two moves.
+"""What PPO learns from: each robot is paid for its own progress, and answers for the advantages of those near it.
 
-Its own alone would teach a robot to push, and the whole fleet's would drown its part in noise.
+Its own advantage alone would teach a robot to push, and the whole fleet's would drown its part in noise. Sharing
+rewards instead of advantages would pay it for leaving a crowd whose delays it has not caused.
 """
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from taxi_il.core.batch import Step
 from taxi_il.domains.mapf.features import occupants_in
-from taxi_il.domains.mapf.guidance import UNIT
-from taxi_il.domains.mapf.roads import Roads, Scene, regret, scene_of
+from taxi_il.domains.mapf.floors import RADIUS, Floors
+from taxi_il.domains.mapf.roads import Roads, Scene, move_to, regret, scene_of
 from taxi_il.domains.mapf.rules import COL, ROW
 from taxi_il.grid import STAY
 from taxi_il.grid.bookings import NOBODY
-from taxi_il.sim.kernels import Kernel, compiled
+from taxi_il.sim.kernels import Kernel, compiled, kernel_device
 from taxi_il.sim.records import Array
 from taxi_il.sim.simulator import BatchSimulator
 
-_REACH, _SHARE, _USUAL_LOSS = 2, 0.5, 0.5
+_USUAL_LOSS = 0.5
+_SHARES = np.array([1, 1, 1, 1, 0.7, 0.4], np.float32)
+"""Of a robot's advantage, by its distance up to `RADIUS`, which is as far as the maps are padded."""
 
 
-@compiled
-def _loss(scene: Scene, robot: int, after: int) -> float:
-    cell, made = scene.cells[robot], STAY
-    for move in range(STAY):
-        if after != cell and scene.neighbours[cell, move] == after:
-            made = move
-    return regret(scene, scene.slots[robot], cell, made) / UNIT
+def _cells_in(floors: Floors, obs: Tensor) -> Tensor:
+    return floors.cell_at(obs[..., ROW].int(), obs[..., COL].int())
 
 
 @Kernel
 @compiled
-def pay_robot(index: int, robot: int, batch: Scene, occupants: Array, width: int, after: Array, paid: Array) -> None:
-    scene, total = scene_of(batch, index), 0.0
-    for down in range(-_REACH, _REACH + 1):
-        for right in range(abs(down) - _REACH, _REACH - abs(down) + 1):
-            other = occupants[index, scene.cells[robot] + down * width + right]
-            if other != NOBODY:
-                total += (1 if other == robot else _SHARE) * (_USUAL_LOSS - _loss(scene, other, after[index, other]))
-    paid[index, robot] = total
+def pay_robot(index: int, robot: int, batch: Scene, after: Array, paid: Array) -> None:
+    scene = scene_of(batch, index)
+    cell = scene.cells[robot]
+    loss = regret(scene, scene.slots[robot], cell, move_to(scene, cell, after[index, robot]))
+    paid[index, robot] = _USUAL_LOSS - loss / scene.costs[cell, STAY]
 
 
 class ShapedSimulator(BatchSimulator):
@@ -51,10 +47,28 @@ class ShapedSimulator(BatchSimulator):
         self._roads = roads
 
     def step(self, actions: Tensor) -> Step:
-        roads, before = self._roads, self._roads.scenes(self.latest.obs)
-        step = super().step(actions)
-        places = torch.where(step.ended[:, None, None], step.final_obs[..., : COL + 1], step.obs[..., : COL + 1]).int()
-        after = roads.floors.cell_at(places[..., ROW], places[..., COL])
-        arguments = before, occupants_in(before), roads.floors.width, after, step.shaped_reward
-        pay_robot(self.device, (self.num_envs, self.num_agents), *arguments)
+        before, step = self._roads.scenes(self.latest.obs), super().step(actions)
+        final, going_on = (_cells_in(self._roads.floors, obs) for obs in (step.final_obs, step.obs))
+        after = torch.where(step.ended[:, None], final, going_on)
+        pay_robot(self.device, (self.num_envs, self.num_agents), before, after, step.shaped_reward)
         return step
+
+
+@Kernel
+@compiled
+def pool_advantages(index: int, robot: int, cells: Array, occupants: Array, width: int, own: Array, out: Array) -> None:
+    total = 0.0
+    for down in range(-RADIUS, RADIUS + 1):
+        for right in range(abs(down) - RADIUS, RADIUS - abs(down) + 1):
+            other = occupants[index, cells[index, robot] + down * width + right]
+            if other != NOBODY:
+                total += _SHARES[abs(down) + abs(right)] * own[index, other]
+    out[index, robot] = total
+
+
+def pooled(floors: Floors, obs: Tensor, advantages: Tensor) -> Tensor:
+    device = kernel_device(obs.device)
+    totals = torch.empty(advantages.shape, device=device)
+    for cells, own, out in zip(_cells_in(floors, obs).to(device), advantages.to(device), totals, strict=True):
+        pool_advantages(device, tuple(own.shape), cells, occupants_in(cells, floors.num_cells), floors.width, own, out)
+    return totals.to(advantages.device)

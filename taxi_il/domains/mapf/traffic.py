@@ -10,7 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from taxi_il.domains.mapf.roads import IMPOSSIBLE, Scene, jitter, regret, scene_of
+from taxi_il.domains.mapf.guidance import UNIT
+from taxi_il.domains.mapf.roads import IMPOSSIBLE, Scene, jitter, move_to, regret, scene_of
 from taxi_il.grid import STAY, cell_after
 from taxi_il.grid.bookings import (
     NOBODY,
@@ -30,9 +31,16 @@ from taxi_il.grid.bookings import (
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
 
-ANY_MOVE = -1
-"""In place of a robot's first choice."""
 _OPTIONS = STAY + 1
+NO_FAVOURITE, FAVOURITES, CLAIMS = _OPTIONS, _OPTIONS + 1, 7
+"""A robot's choice is `claim * FAVOURITES + favourite`: how strongly it claims the right of way, and a move or none."""
+_AGE_OF_A_CLAIM, _OLDEST = 24, 96
+"""A claim counts as so many steps of age. At the second an age starts again, since so old a robot is in a jam, which
+another order may clear."""
+_FIRST_FALLBACK = 25
+"""A key just behind those of the moves without regret."""
+_STUCK, _SPELL = 30, 8
+"""A robot of the first age stops backing out in every third spell of steps, in case that is what keeps it."""
 _PER_ROBOT = 3 + _OPTIONS
 _IN_THE_WAY, _INTO_A_DEAD_END = 50, 100
 """Added to the regret of a pushed robot's move, where it would only be pushed again."""
@@ -59,9 +67,9 @@ def _wants(scene: Scene, robot: int, cell: int, move: int) -> bool:
 @compiled
 def priority_of(scene: Scene, robot: int) -> int:
     """Its age, unless it is leaving a dead end."""
-    cell = scene.cells[robot]
-    is_leaving = scene.is_lifelong and scene.exits[cell] != STAY and _wants(scene, robot, cell, scene.exits[cell])
-    return scene.ages[robot] + 2**16 * is_leaving
+    gate = scene.gates[scene.cells[robot]]
+    is_leaving = scene.is_lifelong and scene.exits[gate] != STAY and _wants(scene, robot, gate, scene.exits[gate])
+    return scene.ages[robot] % _OLDEST + 2**16 * is_leaving
 
 
 @compiled
@@ -106,7 +114,8 @@ def _has_junction(scene: Scene, bookings: Bookings, first: int, came_by: int) ->
 @compiled
 def _partner(scene: Scene, bookings: Bookings, robot: int, move: int) -> int:
     """The robot that this one must change places with before it makes `move`: one ahead of it, or one behind."""
-    if move == STAY or scene.is_lifelong:
+    age = scene.ages[robot]
+    if move == STAY or scene.is_lifelong or (age > _STUCK and (age // _SPELL + robot) % 3 == 0):
         return NOBODY
     cell, found = scene.cells[robot], NOBODY
     for side in range(STAY):
@@ -122,8 +131,8 @@ def _partner(scene: Scene, bookings: Bookings, robot: int, move: int) -> int:
 
 
 @compiled
-def _rank(scene: Scene, bookings: Bookings, options: _Options, robot: int, choice: int) -> None:
-    """The choice first, and then by regret. Among equals, an empty cell is better."""
+def _rank(scene: Scene, bookings: Bookings, options: _Options, robot: int, favourite: int) -> None:
+    """By regret, and an empty cell first among equals. The favourite is first if it loses under a step, or else next."""
     cell, ranking = scene.cells[robot], options.rankings[_OPTIONS * robot : _OPTIONS * (robot + 1)]
     pusher = bookings.pushers[robot]
     for move in range(_OPTIONS):
@@ -133,7 +142,8 @@ def _rank(scene: Scene, bookings: Bookings, options: _Options, robot: int, choic
         if loss and pusher != NOBODY and move != STAY:
             is_dead_end = scene.exits[scene.neighbours[cell, move]] == move ^ 1
             key += 4 * (_IN_THE_WAY * _wants(scene, pusher, cell, move) + _INTO_A_DEAD_END * is_dead_end)
-        key = 0 if move == choice and loss < IMPOSSIBLE else key
+        if move == favourite and loss < IMPOSSIBLE:
+            key = 0 if loss < UNIT else _FIRST_FALLBACK
         at = move
         while at and ranking[at - 1] > 8 * key:  # a key is kept above its move, in one number
             ranking[at], at = ranking[at - 1], at - 1
@@ -176,13 +186,14 @@ def step_fleet(scene: Scene, choices: Array, next_cells: Array, scratch: Array) 
     bookings = bookings_in(scratch[_PER_ROBOT * n :], n)
     for robot in range(n):
         place(bookings, robot, scene.cells[robot])
-        options.priorities[robot], options.tried[robot] = priority_of(scene, robot), 0
+        claim, options.tried[robot] = choices[robot] // FAVOURITES, 0
+        options.priorities[robot] = priority_of(scene, robot) + _AGE_OF_A_CLAIM * claim
     sort_by_priority(bookings, options.priorities)
     for leader in bookings.order:
         robot, last = leader if has_yet_to_book(bookings, leader) else NOBODY, NOBODY
         while robot != NOBODY:
             if not options.tried[robot]:
-                _rank(scene, bookings, options, robot, choices[robot])
+                _rank(scene, bookings, options, robot, choices[robot] % FAVOURITES)
             last, robot = robot, book(bookings, robot, _next_choice(scene, bookings, options, robot))
         _draw_partners(scene, bookings, options, last)
     for robot in range(n):
@@ -192,10 +203,7 @@ def step_fleet(scene: Scene, choices: Array, next_cells: Array, scratch: Array) 
 @compiled
 def action_to(scene: Scene, cell: int, after: int) -> int:
     """In POGEMA's numbers, where 0 waits."""
-    for move in range(STAY):
-        if after != cell and scene.neighbours[cell, move] == after:
-            return move + 1
-    return 0
+    return (move_to(scene, cell, after) + 1) % _OPTIONS
 
 
 @Kernel
@@ -213,7 +221,7 @@ def scratch_for(scenes: Scene) -> Tensor:
 
 
 def safe_actions(scenes: Scene, choices: Tensor) -> Tensor:
-    """[envs, robots]: actions without a collision, from the move that each robot would make first, or `ANY_MOVE`."""
+    """[envs, robots]: actions without a collision, from each robot's choice."""
     (envs, robots), actions = choices.shape, torch.empty_like(scenes.cells)
     arguments = scenes, choices.to(actions).contiguous(), actions, scratch_for(scenes)
     step_world(actions.device, envs, *arguments, worlds_per_thread=max(1024 // robots, 1))
