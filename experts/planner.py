@@ -15,12 +15,12 @@ _NAME = "planner"
 
 
 class PlannerAgent(Expert):
-    """The planner of `env`'s domain, for taxis or for cooks. `env` is an environment, or a task's name or file."""
+    """The planner of `env`'s domain, for taxis, cooks or robots. `env` is an environment, or a task's name or file."""
 
     def __init__(self, env: Any, device: str | torch.device = "cpu") -> None:
         domain = domain_of(getattr(env, "unwrapped", env))
         if _NAME not in experts_of(domain):
-            raise InputError(f"{domain.name} is not a taxi environment or a kitchen, so it has no planner")
+            raise InputError(f"{domain.name} has no planner")
         self._planner = make_expert(domain, _NAME, torch.device(device))
         self.codec = self._planner.codec
 

@@ -22,6 +22,8 @@ IMPOSSIBLE = 2**20
 """The regret of a move into a wall."""
 ARRIVED = -1
 """In a plan, the slot of a robot that has reached its goal, and has not been told the next."""
+_USUAL_SIDE = 24
+"""On a map with a longer side, robots age more slowly, so that an age means as much on every map."""
 _FEW_DEAD_ENDS = 0.01
 """In a one-shot task, a map with a larger share of its cells in dead ends gets no guidance."""
 
@@ -110,6 +112,7 @@ class Roads:
         by_map = floors.neighbours, costs, exits, gates, floors.ways
         self._by_map = [torch.from_numpy(own).to(device) for own in by_map]
         self._distances = DistanceCache(floors.neighbours, device=device, costs=costs[..., :STAY])
+        self._paces = np.maximum(np.sqrt((~floors.blocked).sum(1)) // _USUAL_SIDE, 1).astype(np.int32)
         self._shapes = np.array([own.shape for own in floors.symbols])
 
     def scenes(self, obs: Tensor) -> Scene:
@@ -126,7 +129,8 @@ class Roads:
         goals = torch.from_numpy(maps * floors.num_cells + goals)
         self._make_room(goals.numel())
         self._distances.load(goals)
-        own = maps[:, 0], rows[:, 0, STEP], cells, self._distances.slots[goals.to(self.device)], rows[..., AGE]
+        slots, ages = self._distances.slots[goals.to(self.device)], rows[..., AGE] // self._paces[maps]
+        own = maps[:, 0], rows[:, 0, STEP], cells, slots, ages
         of_worlds = (torch.as_tensor(array, device=self.device).contiguous() for array in own)
         return Scene(*self._by_map, self._distances.tables, self._is_lifelong, *of_worlds)
 

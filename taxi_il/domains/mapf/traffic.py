@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from taxi_il.domains.mapf.guidance import UNIT
-from taxi_il.domains.mapf.roads import IMPOSSIBLE, Scene, jitter, move_to, regret, scene_of
+from taxi_il.domains.mapf.roads import Scene, jitter, move_to, regret, scene_of
 from taxi_il.grid import STAY, cell_after
 from taxi_il.grid.bookings import (
     NOBODY,
@@ -34,11 +34,11 @@ from taxi_il.sim.records import Array
 _OPTIONS = STAY + 1
 NO_FAVOURITE, FAVOURITES, CLAIMS = _OPTIONS, _OPTIONS + 1, 7
 """A robot's choice is `claim * FAVOURITES + favourite`: how strongly it claims the right of way, and a move or none."""
-_AGE_OF_A_CLAIM, _OLDEST = 24, 96
-"""A claim counts as so many steps of age. At the second an age starts again, since so old a robot is in a jam, which
-another order may clear."""
-_FIRST_FALLBACK = 25
-"""A key just behind those of the moves without regret."""
+_AGE_OF_A_CLAIM, _OVERDUE, _OLDEST = 24, 48, 96
+"""A claim counts as so many steps of age. From the second age on a robot outranks every claim, so that none starves.
+At the third an age starts again, since so old a robot is in a jam, which another order may clear."""
+_LEEWAY = 3
+"""The regret that a favourite is forgiven, or a whole step's if the robot is pushed. With more, robots go in circles."""
 _STUCK, _SPELL = 30, 8
 """A robot of the first age stops backing out in every third spell of steps, in case that is what keeps it."""
 _PER_ROBOT = 3 + _OPTIONS
@@ -132,18 +132,18 @@ def _partner(scene: Scene, bookings: Bookings, robot: int, move: int) -> int:
 
 @compiled
 def _rank(scene: Scene, bookings: Bookings, options: _Options, robot: int, favourite: int) -> None:
-    """By regret, and an empty cell first among equals. The favourite is first if it loses under a step, or else next."""
+    """By regret, with leeway for the favourite, and an empty cell first among equals."""
     cell, ranking = scene.cells[robot], options.rankings[_OPTIONS * robot : _OPTIONS * (robot + 1)]
     pusher = bookings.pushers[robot]
     for move in range(_OPTIONS):
         loss = regret(scene, scene.slots[robot], cell, move)
         is_taken = move != STAY and occupant_of(bookings, scene.neighbours[cell, move]) != NOBODY
-        key = 1 + 4 * loss + 8 * is_taken + jitter(scene, robot, move)
+        key = 4 * loss + 8 * is_taken + jitter(scene, robot, move)
         if loss and pusher != NOBODY and move != STAY:
             is_dead_end = scene.exits[scene.neighbours[cell, move]] == move ^ 1
             key += 4 * (_IN_THE_WAY * _wants(scene, pusher, cell, move) + _INTO_A_DEAD_END * is_dead_end)
-        if move == favourite and loss < IMPOSSIBLE:
-            key = 0 if loss < UNIT else _FIRST_FALLBACK
+        if move != favourite:
+            key += 4 * (_LEEWAY if pusher == NOBODY else UNIT)
         at = move
         while at and ranking[at - 1] > 8 * key:  # a key is kept above its move, in one number
             ranking[at], at = ranking[at - 1], at - 1
@@ -186,7 +186,8 @@ def step_fleet(scene: Scene, choices: Array, next_cells: Array, scratch: Array) 
     bookings = bookings_in(scratch[_PER_ROBOT * n :], n)
     for robot in range(n):
         place(bookings, robot, scene.cells[robot])
-        claim, options.tried[robot] = choices[robot] // FAVOURITES, 0
+        claim = CLAIMS if scene.ages[robot] >= _OVERDUE else choices[robot] // FAVOURITES
+        options.tried[robot] = 0
         options.priorities[robot] = priority_of(scene, robot) + _AGE_OF_A_CLAIM * claim
     sort_by_priority(bookings, options.priorities)
     for leader in bookings.order:
