@@ -70,6 +70,7 @@ def tour(domain, device, num_envs=4, steps=8):
         readings = [read(obs) for read in (domain.potential, *preprocessors)]
         readings.append(expert and expert.best_actions(expert.view(batch.latest)))
         readings += [agent.actions_for(obs, agent.preprocess(obs), batch.latest.alive * 0) for agent in shielded]
+        readings.append(domain.pooled_advantages(obs[None], batch.latest.alive[None].float()))
         readings.append(diagnostics.work_left(obs) if (diagnostics := domain.diagnostics()) else None)
         step = batch.step(policy.act(obs))
         tensors = (*readings, *step, step.shaped_reward, step.state, step.final_state)

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from taxi_il import mapf_v0
+from taxi_il.domains.mapf.domain import Mapf
+from taxi_il.utils.hardware import CPU
 
 
 @cache
@@ -28,3 +30,14 @@ def play(env, *actions):
 def metrics_of(env):
     measured = env.domain.scoring.measure(env.world.simulator.worlds.numpy())
     return {name: values.item() for name, values in measured.items()}
+
+
+def arranged(rows, agents, goals, **keys):
+    """A task with this one start, and its first observations."""
+    domain = Mapf("arranged", maps=["\n".join(rows)], start={"agents": agents, "goals": goals}, **keys)
+    return domain, domain.evaluation_batch(range(1), CPU, seed=0).reset()
+
+
+def crowd(generator="mazes", **keys):
+    """A small task in which robots often meet."""
+    return Mapf("crowd", **{"generator": generator, "size": 11, "num_maps": 32, "num_agents": 20} | keys)

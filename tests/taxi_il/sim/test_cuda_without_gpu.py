@@ -86,7 +86,7 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
         make_batch("search3", 1)
     names = {(kernel.name, is_specialised) for kernel, is_specialised in ptx}
     assert kind != "taxi" or ("write_views", False) in names
-    assert kind != "mapf" or names >= {("describe_robot", False), ("pay_robot", False)}
+    assert kind != "mapf" or names >= {(name, False) for name in ("describe_robot", "pay_robot", "pool_advantages")}
     if kind in per_player_domains():
         assert names >= {("show_agent", False), ("show_agent", True), ("restart_ended", False)}
     assert names >= {("reset_world", False), ("step_world", False)}
