@@ -8,9 +8,6 @@ _ROBOTS = 64
 
 
 class FleetTuning(Tuning):
-    def facts(self) -> dict[str, object]:
-        return super().facts() | {"on_target": self.domain.settings.on_target}
-
     def scaled(self, tuned: Settings) -> Settings:
         """Keeps the robots' steps in a rollout, and in a run, as many."""
         robots = max(self.domain.num_players, _ROBOTS // 4)

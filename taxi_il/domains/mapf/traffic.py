@@ -186,8 +186,9 @@ def step_fleet(scene: Scene, choices: Array, next_cells: Array, scratch: Array) 
     bookings = bookings_in(scratch[_PER_ROBOT * n :], n)
     for robot in range(n):
         place(bookings, robot, scene.cells[robot])
-        claim = CLAIMS if scene.ages[robot] >= _OVERDUE else choices[robot] // FAVOURITES
-        options.tried[robot] = 0
+        # A robot that could claim its goal would never let another pass.
+        claim = 0 if _wants(scene, robot, scene.cells[robot], STAY) else choices[robot] // FAVOURITES
+        claim, options.tried[robot] = CLAIMS if scene.ages[robot] >= _OVERDUE else claim, 0
         options.priorities[robot] = priority_of(scene, robot) + _AGE_OF_A_CLAIM * claim
     sort_by_priority(bookings, options.priorities)
     for leader in bookings.order:
