@@ -148,7 +148,8 @@ def city(config: PathFindingConfig) -> None:
         }
         del domain, policy  # or two sets of distances would be in memory at once
     print_table("Paris, 10,000 robots", columns)
-    print(f"\nAt most {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB, on {torch.get_num_threads()} threads.")
+    gigabytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
+    print(f"\nAt most {gigabytes:.1f} GB, on {torch.get_num_threads()} threads.")
 
 
 def main(config: PathFindingConfig) -> None:

@@ -25,7 +25,9 @@ class Run:
         self.traits, self.action_space = domain.traits, domain.codec.action_space
         self.has_make_env, self.is_offline = bool(self.plan.make_env), getattr(config, "is_offline", False)
         self.rollout_steps = config.num_envs * config.horizon
-        self.rollout_size = self.rollout_steps * (samples_in_a_step(config, domain) if isinstance(config, PpoConfig) else 1)
+        self.rollout_size = self.rollout_steps * (
+            samples_in_a_step(config, domain) if isinstance(config, PpoConfig) else 1
+        )
         self.is_on_cpu = config.device == "cpu" or not torch.cuda.is_available()
         # A fine-tuned network comes from its clone, against which the network's settings are checked.
         builds_network = not isinstance(config, FinetuneConfig)

@@ -1,7 +1,7 @@
 """Turns the robots' choices into one step without a collision.
 
 It is centralised: PIBT goes through the whole fleet, in an order that the robots' claims decide together with their
-ages. Each tries its moves in order of regret, with its favourite moved up. Nothing is played ahead.
+ages. Each tries its moves in order of regret, with some leeway for its favourite. Nothing is played ahead.
 """
 
 import torch

@@ -22,8 +22,8 @@ _PATIENCE = 64
 _LEAST_GAIN = 32 * _PATIENCE
 """A smaller gain is as likely to be lost beyond the window, and only makes the plan harder to imitate."""
 _LAST_SEARCH = 32
-"""From this age on, a one-shot plan is PIBT's. Within a window it is cheaper to wait than to back out of a dead end or to
-move a parked robot, so the search would never bring the last robots home."""
+"""From this age on, a one-shot plan is PIBT's. Within a window it is cheaper to wait than to back out of a dead end
+or to move a parked robot, so the search would never bring the last robots home."""
 _BUCKETS, _MOST_NODES = 2**13, 2**12
 _FAILED = 2**40
 

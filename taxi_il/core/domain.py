@@ -144,7 +144,7 @@ class Domain(ABC):
         return None
 
     def pooled_advantages(self, obs: Tensor, advantages: Tensor) -> Tensor:
-        """What each agent's action is judged by, [steps, envs, agents]. It may add the advantages of those it affects."""
+        """[steps, envs, agents]: what an agent's action is judged by, which may include those whom it affects."""
         return advantages
 
     def peer(self) -> Peer | None:

@@ -86,7 +86,7 @@ def jitter(scene: Scene, robot: int, move: int) -> int:
     """From 0 to 15, to break ties. It changes with the step, or two robots could dodge each other for ever."""
     mixed = (np.int64(scene.step) * 40503 + np.int64(scene.cells[robot]) * 8 + move) & 0xFFFFFFF
     mixed = (mixed * 0x21F0AAAD) & 0xFFFFFFFF
-    return (((mixed ^ (mixed >> 15)) * 0x735A2D97) >> 28) & 15
+    return int((((mixed ^ (mixed >> 15)) * 0x735A2D97) >> 28) & 15)
 
 
 @compiled
@@ -132,7 +132,7 @@ class Roads:
         slots, ages = self._distances.slots[goals.to(self.device)], rows[..., AGE] // self._paces[maps]
         own = maps[:, 0], rows[:, 0, STEP], cells, slots, ages
         of_worlds = (torch.as_tensor(array, device=self.device).contiguous() for array in own)
-        return Scene(*self._by_map, self._distances.tables, self._is_lifelong, *of_worlds)
+        return Scene._make([*self._by_map, self._distances.tables, self._is_lifelong, *of_worlds])
 
     def _checked_maps(self, rows: np.ndarray) -> np.ndarray:
         """[envs, 1]. Kernels check no index, so rows of another task must not reach them."""

@@ -38,7 +38,7 @@ _AGE_OF_A_CLAIM, _OVERDUE, _OLDEST = 24, 48, 96
 """A claim counts as so many steps of age. From the second age on a robot outranks every claim, so that none starves.
 At the third an age starts again, since so old a robot is in a jam, which another order may clear."""
 _LEEWAY = 3
-"""The regret that a favourite is forgiven, or a whole step's if the robot is pushed. With more, robots go in circles."""
+"""The regret that a favourite is forgiven, or a step's if the robot is pushed. With more, robots go in circles."""
 _STUCK, _SPELL = 30, 8
 """A robot of the first age stops backing out in every third spell of steps, in case that is what keeps it."""
 _PER_ROBOT = 3 + _OPTIONS
