@@ -13,7 +13,7 @@ from torch import Tensor
 from taxi_il.core.batch import Step
 from taxi_il.domains.mapf.features import occupants_in
 from taxi_il.domains.mapf.floors import RADIUS, Floors
-from taxi_il.domains.mapf.roads import Roads, Scene, move_to, regret, scene_of
+from taxi_il.domains.mapf.roads import Roads, Scene, best_move, scene_of
 from taxi_il.domains.mapf.rules import COL, ROW
 from taxi_il.grid import STAY
 from taxi_il.grid.bookings import NOBODY
@@ -33,9 +33,12 @@ def _cells_in(floors: Floors, obs: Tensor) -> Tensor:
 @Kernel
 @compiled
 def pay_robot(index: int, robot: int, batch: Scene, after: Array, paid: Array) -> None:
+    """By how far from its goal it ends up. The move's own cost is left out, since every move takes one step."""
     scene = scene_of(batch, index)
     cell = scene.cells[robot]
-    loss = regret(scene, scene.slots[robot], cell, move_to(scene, cell, after[index, robot]))
+    distances = scene.tables[scene.slots[robot]]
+    best = scene.neighbours[cell, best_move(scene, robot, cell)] if distances[cell] else cell
+    loss = np.int64(distances[after[index, robot]]) - distances[best]
     paid[index, robot] = _USUAL_LOSS - loss / scene.costs[cell, STAY]
 
 
