@@ -49,7 +49,7 @@ class EvaluateConfig(PlayConfig):
     """Compare policies on the same starts. With none named: random, the expert, the task's runs and the optimum."""
 
     episodes: int | None = Field(None, ge=1, le=10_000_000)
-    """Default: all of --starts, else 10,000 on the simulator, and 100 in a kitchen or an external environment."""
+    """Default: all of --starts, else the task's own number, which is 10,000 for taxis on the simulator."""
     cross_play: bool = False
     """For a team of two: also pair every policy with every other, in both seats, and print that table."""
     json_file: Annotated[Path | None, Flag("json")] = None
@@ -70,7 +70,7 @@ class WatchConfig(PlayConfig):
     episodes: int = Field(1, ge=1, le=100)
     """How many starts to play."""
     worst: bool = False
-    """Play the starts on which the first trained policy loses most against the optimum, or else the expert."""
+    """Play the starts on which the first trained policy loses most to the optimum, else the bound or the expert."""
     gif: Path | None = None
     """Write an animated GIF here, instead of playing in the terminal."""
 
