@@ -3,7 +3,7 @@
 import resource
 import time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -24,10 +24,14 @@ from taxi_il.utils.hardware import CPU
 from taxi_il.utils.validation import Checked
 
 SEED = 2024
-SETS = {"random64": ("random", 16, 32, 64), "mazes64": ("mazes", 32, 64), "warehouse192": ("warehouse", 64, 128, 192)}
+SETS = {
+    "random64": ("random", (16, 32, 64)),
+    "mazes64": ("mazes", (32, 64)),
+    "warehouse192": ("warehouse", (64, 128, 192)),
+}
 """For each task, POGEMA's set of maps and the fleets of its published tables."""
 RUNS = {"DAgger": "dagger", "DAgger + PPO": "ppo_finetune", "PPO from scratch": "ppo"}
-Part = Literal["lifelong", "one_shot", "long", "city"]
+Part = Literal["lifelong", "one_shot", "long", "time", "city"]
 
 
 class PathFindingConfig(Checked):
@@ -37,7 +41,7 @@ class PathFindingConfig(Checked):
     """A folder with pogema-random.yaml, pogema-mazes.yaml, pogema-warehouse.yaml and Paris_1_256.map."""
     runs: Path = checkpoint_dir
     """Where the trainers left their runs. A task without any plays its shipped policy."""
-    parts: tuple[Part, ...] = ("lifelong", "one_shot", "long", "city")
+    parts: tuple[Part, ...] = get_args(Part)
     """Which tables to print."""
     episodes: Count = 128
     """On a set of maps, which they take in turn. The one warehouse gets a quarter as many."""
@@ -85,30 +89,34 @@ def print_table(title: str, columns: dict[str, dict[str, str]]) -> None:
 
 
 def lifelong(config: PathFindingConfig) -> None:
-    scores, gains, times = {}, {}, {}
-    for task, (kind, *fleets) in SETS.items():
-        for robots in map(int, fleets):
+    scores, gains = {}, {}
+    for task, (kind, fleets) in SETS.items():
+        for robots in fleets:
             players = line_up(task, config.maps / f"pogema-{kind}.yaml", robots, config.runs)
             own = {label: play_set(*pair, config.episodes).own_metrics["throughput"] for label, pair in players.items()}
             scores[f"{kind} {robots}"] = {label: f"{values.mean():.2f}" for label, values in own.items()}
-        bases = dict.fromkeys(own, "`pibt`") | ({"DAgger + PPO": "DAgger"} if own.keys() >= RUNS.keys() else {})
-        changes = {
-            f"{label} over {base}": (own[label] - own[base]) / own[base].mean()
-            for label in own
-            for base in dict.fromkeys(["`pibt`", bases[label]])
-        }
+        pairs = [*((label, "`pibt`") for label in own if label != "`pibt`"), ("DAgger + PPO", "DAgger")]
+        changes = {f"{a} over {b}": (own[a] - own[b]) / own[b].mean() for a, b in pairs if {a, b} <= own.keys()}
         gains[task] = {label: f"{some.mean():+.1%} ± {half_width(some):.1%}" for label, some in changes.items()}
-        times[task] = {label: f"{1e3 * np.median(play_one(*pair, 200)[2]):.2f}" for label, pair in players.items()}
     print_table("Goals a step", scores)
     print_table("Paired change, 95%", gains)
-    print_table("Milliseconds a step of one world", times)
+
+
+def time_a_step(config: PathFindingConfig) -> None:
+    columns = {}
+    for task, (kind, fleets) in SETS.items():
+        for robots in fleets:
+            players = line_up(task, config.maps / f"pogema-{kind}.yaml", robots, config.runs)
+            seconds = {label: np.median(play_one(*pair, 200)[2]) for label, pair in players.items()}
+            columns[f"{kind} {robots}"] = {label: f"{1e3 * own:.1f}" for label, own in seconds.items()}
+    print_table("Milliseconds a step of one world", columns)
 
 
 def one_shot(config: PathFindingConfig) -> None:
     columns: dict[str, dict[str, str]] = {}
-    for task, (kind, *_, robots) in SETS.items():
+    for task, (kind, (*_, robots)) in SETS.items():
         name, keys = f"{task}_once", {"on_target": "nothing", "step_limit": 128}
-        for label, pair in line_up(name, config.maps / f"pogema-{kind}.yaml", int(robots), config.runs, **keys).items():
+        for label, pair in line_up(name, config.maps / f"pogema-{kind}.yaml", robots, config.runs, **keys).items():
             episodes = play_set(*pair, config.episodes)
             solved, cost = np.mean(episodes.outcomes == SUCCESS), episodes.own_metrics["cost_over_bound"].mean()
             columns.setdefault(name, {})[label] = f"{solved:.1%}, {cost:.2f}"
@@ -118,10 +126,10 @@ def one_shot(config: PathFindingConfig) -> None:
 def long(config: PathFindingConfig) -> None:
     """The same 32 starts for 1,000 steps and for 5,000, which shows whether throughput decays."""
     columns = {}
-    for task, (kind, *_, robots) in SETS.items():
+    for task, (kind, (*_, robots)) in SETS.items():
         played = []
         for steps in (1000, 5000):
-            domain = on_map(config.maps / f"pogema-{kind}.yaml", int(robots), step_limit=steps)
+            domain = on_map(config.maps / f"pogema-{kind}.yaml", robots, step_limit=steps)
             played.append(play_set(load_agent(task, env=domain), domain, 32).own_metrics)
         first, whole = (own["throughput"].mean() for own in played)
         trips = played[1]["longest_trip"]
@@ -135,11 +143,11 @@ def long(config: PathFindingConfig) -> None:
 
 def city(config: PathFindingConfig) -> None:
     columns = {}
-    for name, guidance in (("pibt", False), ("pibt", True), *((task, True) for task in SETS)):
-        domain = on_map(config.maps / "Paris_1_256.map", 10_000, step_limit=5001, guidance=guidance)
+    for name in ("pibt", "random64"):
+        domain = on_map(config.maps / "Paris_1_256.map", 10_000, step_limit=5001)
         policy = make_expert(domain, name, CPU) if name == "pibt" else load_agent(name, env=domain)
         goals, ages, seconds = play_one(policy, domain, 5000)
-        columns[f"`{name}`{'' if guidance else ' without guidance'}"] = {
+        columns[f"`{name}`"] = {
             "goals a step, steps 1 to 2,500": f"{goals[:2500].mean():.1f}",
             "steps 2,501 to 5,000": f"{goals[2500:].mean():.1f}",
             "longest trip": f"{ages.max():,.0f}",
@@ -154,7 +162,7 @@ def city(config: PathFindingConfig) -> None:
 
 def main(config: PathFindingConfig) -> None:
     for part in config.parts:
-        {"lifelong": lifelong, "one_shot": one_shot, "long": long, "city": city}[part](config)
+        {"lifelong": lifelong, "one_shot": one_shot, "long": long, "time": time_a_step, "city": city}[part](config)
 
 
 if __name__ == "__main__":
