@@ -21,9 +21,6 @@ _PATIENCE = 64
 """The steps on its way after which a robot's losses count double, so that none is sacrificed for ever."""
 _LEAST_GAIN = 32 * _PATIENCE
 """A smaller gain is as likely to be lost beyond the window, and only makes the plan harder to imitate."""
-_LAST_SEARCH = 32
-"""From this age on, a one-shot plan is PIBT's. Within a window it is cheaper to wait than to back out of a dead end
-or to move a parked robot, so the search would never bring the last robots home."""
 _BUCKETS, _MOST_NODES = 2**13, 2**12
 _FAILED = 2**40
 
@@ -220,7 +217,9 @@ def plan_world(index: int, batch: Scene, effort: int, actions: Array, free_steps
     _play_pibt(scene, plan)
     group, new_losses = np.empty(_MOST_AT_ONCE, np.int64), np.empty(_MOST_AT_ONCE, np.int64)
     old_paths = np.empty((_MOST_AT_ONCE, WINDOW + 1), np.int32)
-    is_searching = scene.is_lifelong or scene.ages.max() < _LAST_SEARCH
+    # Within a window it is cheaper to wait than to back out of a dead end or to move a parked robot, so the search
+    # would never bring the last robots home. After as many steps as the map is wide, a one-shot plan is PIBT's.
+    is_searching = scene.is_lifelong or scene.step < np.sqrt(cells)
     for _ in range(effort * robots * is_searching):
         size = _gather(scene, plan, group[: 2 + _draw(plan, _MOST_AT_ONCE - 1)])
         _replan(scene, plan, group[:size], old_paths, new_losses)

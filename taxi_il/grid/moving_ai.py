@@ -71,7 +71,7 @@ def read_scenario(path: str | Path, grid: MovingAiMap, num_agents: int | None = 
         if not re.fullmatch(r"version\s+1(\.0)?", version, re.IGNORECASE):
             raise InputError(f"line {number} should be `version 1`, not {version!r:.40}")
         if len(lines) < (num_agents or 1):
-            raise InputError(f"it has {len(lines):,} agents, and needs {num_agents or 1:,}")
+            raise InputError(f"it has {len(lines):,} agents, and needs {num_agents or 1:,} (num_agents)")
         blocked = grid.blocked
         regions, line_by_start, goals = regions_of(neighbours_of(blocked)), dict[int, int](), []
         for number, line in lines[:num_agents]:

@@ -55,7 +55,7 @@ class TrainingConfig(Checked):
     task: Annotated[
         str, Ignored(lambda run: run.has_make_env, "does nothing with make_env, whose environments are played instead")
     ] = "pickup3"
-    """A named task, a TOML or layout file, or a Python file that registers a domain. Default: that of the
+    """A named task, a TOML, layout or .map file, or a Python file that registers a domain. Default: that of the
     run's inputs, such as --config, --init or --demonstrations, else pickup3."""
     task_definition: Annotated[dict[str, Any] | None, NO_FLAG] = None
     """The task written out, so that `params.json` re-runs without the task's files."""

@@ -73,7 +73,8 @@ class Selection:
 
     def summary(self, best_file: object) -> str:
         name = next(name for name in (*self._ranking.measures, "eval_return") if name in self.kept)
-        return f"{best_file} is from step {self.kept['steps']:,}, with {name} {self.kept[name]:.5g}."
+        kept = f"{best_file} is from step {self.kept['steps']:,}, with {name} {self.kept[name]:.5g}."
+        return kept if self.kept["steps"] else f"{kept} No later checkpoint did better than the start."
 
     def state_dict(self) -> dict[str, Any]:
         return {"kept": self.kept, "top": self._ranking.top, "top_scores": self._ranking.top_scores}

@@ -15,8 +15,8 @@ from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
 
 NOTE = (
-    "with each robot's shortest ways under the task's guidance, and the moves that its neighbours want; "
-    "the network claims the right of way and favours a move, and a centralised one-step shield (PIBT) moves the robots"
+    "local features give each robot its cheapest ways under the task's guidance, and the moves that its neighbours "
+    "want. A centralised shield (PIBT) moves the robots, and with an untrained network it plays as pibt."
 )
 
 TURNS = np.array([[0, 1, 2, 3, STAY], [1, 0, 3, 2, STAY], [2, 3, 1, 0, STAY], [3, 2, 0, 1, STAY]])
