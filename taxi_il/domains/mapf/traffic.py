@@ -37,6 +37,8 @@ NO_FAVOURITE, FAVOURITES, CLAIMS = _OPTIONS, _OPTIONS + 1, 7
 _AGE_OF_A_CLAIM, _OVERDUE, _OLDEST = 24, 48, 96
 """A claim counts as so many steps of age. From the second age on a robot outranks every claim, so that none starves.
 At the third an age starts again, since so old a robot is in a jam, which another order may clear."""
+_TURN = 32
+"""For so many steps of each later round of its age, a robot goes before even those that leave a dead end."""
 _LEEWAY = 3
 """The regret that a favourite is forgiven, or a step's if the robot is pushed. With more, robots go in circles."""
 _STUCK, _SPELL = 30, 8
@@ -66,10 +68,13 @@ def _wants(scene: Scene, robot: int, cell: int, move: int) -> bool:
 
 @compiled
 def priority_of(scene: Scene, robot: int) -> int:
-    """Its age, unless it is leaving a dead end."""
+    """Its age, unless it is leaving a dead end, or starving."""
     gate = scene.gates[scene.cells[robot]]
     is_leaving = scene.is_lifelong and scene.exits[gate] != STAY and _wants(scene, robot, gate, scene.exits[gate])
-    return scene.ages[robot] % _OLDEST + 2**16 * is_leaving
+    age = scene.ages[robot]
+    # A large dead end always has a robot on its way out, so one that waits to get in must have a turn.
+    has_a_turn = scene.is_lifelong and age >= _OLDEST and age % _OLDEST >= _OLDEST - _TURN
+    return age % _OLDEST + 2**16 * is_leaving + 2**17 * has_a_turn
 
 
 @compiled

@@ -81,3 +81,10 @@ def test_a_network_is_cloned_and_fine_tuned_and_plays_another_map_and_fleet(expe
     agent = load_agent(run / "last.safetensors", env=other)
     assert agent.model.actor.head.weight.any()
     assert evaluate(agent, other, 2, seed=0).own_metrics["throughput"].min() > 0.5
+
+
+@pytest.mark.parametrize(("age", "action"), [(90, LEFT), (100, LEFT), (170, RIGHT)])
+def test_a_robot_that_leaves_a_dead_end_goes_first_until_another_starves(age, action):
+    domain, obs = arranged(["..####", "......"], [[1, 1], [1, 2]], [[1, 5], [0, 0]], guidance=False)
+    obs[0, 0, AGE] = age
+    assert actions_for(domain, obs, [6, 0])[0, 1] == action
