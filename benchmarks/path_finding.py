@@ -124,7 +124,7 @@ def one_shot(config: PathFindingConfig) -> None:
 
 
 def long(config: PathFindingConfig) -> None:
-    """The same 32 starts for 1,000 steps and for 5,000, which shows whether throughput decays."""
+    """The same starts for 1,000 steps and for 5,000, which shows whether throughput decays."""
     columns = {}
     for task, (kind, (*_, robots)) in SETS.items():
         played = []

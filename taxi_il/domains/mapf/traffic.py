@@ -222,14 +222,10 @@ def step_world(index: int, batch: Scene, choices: Array, actions: Array, scratch
         own[robot] = action_to(scene, scene.cells[robot], own[robot])
 
 
-def scratch_for(scenes: Scene) -> Tensor:
-    envs, robots = scenes.cells.shape
-    return scenes.cells.new_empty(envs, (_PER_ROBOT + PER_AGENT) * robots + PER_CELL * scenes.ways.shape[1])
-
-
 def safe_actions(scenes: Scene, choices: Tensor) -> Tensor:
     """[envs, robots]: actions without a collision, from each robot's choice."""
     (envs, robots), actions = choices.shape, torch.empty_like(scenes.cells)
-    arguments = scenes, choices.to(actions).contiguous(), actions, scratch_for(scenes)
+    scratch = actions.new_empty(envs, scratch_size(robots, scenes.ways.shape[1]))
+    arguments = scenes, choices.to(actions).contiguous(), actions, scratch
     step_world(actions.device, envs, *arguments, worlds_per_thread=max(1024 // robots, 1))
     return actions.long()
