@@ -17,6 +17,7 @@ from taxi_il.domains.mapf.domain import Mapf
 from taxi_il.domains.mapf.maps import with_files_read
 from taxi_il.domains.mapf.rules import AGE
 from taxi_il.evaluation.episodes import Episodes, evaluate
+from taxi_il.evaluation.intervals import mean_of
 from taxi_il.training.config import Count
 from taxi_il.training.locations import BEST, checkpoint_dir
 from taxi_il.utils.command import run_command
@@ -78,8 +79,9 @@ def play_set(policy: Policy, domain: Mapf, episodes: int) -> Episodes:
     return evaluate(policy, domain, episodes if domain.floors.num_maps > 1 else max(episodes // 4, 2), SEED)
 
 
-def half_width(values: np.ndarray) -> float:
-    return float(1.96 * values.std(ddof=1) / np.sqrt(len(values)))
+def as_change(shares: np.ndarray) -> str:
+    mean, _, high = mean_of(shares)
+    return f"{mean:+.1%}" if high is None else f"{mean:+.1%} ± {high - mean:.1%}"
 
 
 def print_table(title: str, columns: dict[str, dict[str, str]]) -> None:
@@ -97,7 +99,7 @@ def lifelong(config: PathFindingConfig) -> None:
             scores[f"{kind} {robots}"] = {label: f"{values.mean():.2f}" for label, values in own.items()}
         pairs = [*((label, "`pibt`") for label in own if label != "`pibt`"), ("DAgger + PPO", "DAgger")]
         changes = {f"{a} over {b}": (own[a] - own[b]) / own[b].mean() for a, b in pairs if {a, b} <= own.keys()}
-        gains[task] = {label: f"{some.mean():+.1%} ± {half_width(some):.1%}" for label, some in changes.items()}
+        gains[task] = {label: as_change(some) for label, some in changes.items()}
     print_table("Goals a step", scores)
     print_table("Paired change, 95%", gains)
 

@@ -35,7 +35,7 @@ _OPTIONS = STAY + 1
 NO_FAVOURITE, FAVOURITES, CLAIMS = _OPTIONS, _OPTIONS + 1, 7
 """A robot's choice is `claim * FAVOURITES + favourite`: how strongly it claims the right of way, and a move or none."""
 _AGE_OF_A_CLAIM, _OVERDUE, _OLDEST = 24, 48, 96
-"""A claim counts as so many steps of age. From the second age on a robot outranks every claim, so that none starves.
+"""A claim counts as so many steps of age. From the second age on a robot outranks every claim, so no claim starves it.
 At the third an age starts again, since so old a robot is in a jam, which another order may clear."""
 _TURN = 32
 """For so many steps of each later round of its age, a robot goes before even those that leave a dead end."""
