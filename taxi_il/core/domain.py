@@ -129,6 +129,11 @@ class Domain(ABC):
     # The optional parts.
 
     @property
+    def action_names(self) -> tuple[str, ...]:
+        """Of the discrete actions, for a person who plays."""
+        return tuple(map(str, range(self.codec.action_space.size)))
+
+    @property
     def transfer(self) -> Transfer:
         return Transfer(self)
 

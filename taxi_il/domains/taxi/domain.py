@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Self
 
@@ -170,6 +171,13 @@ class TaxiDomain(SimulatedDomain):
         if not (isinstance(batch, Simulator) and (self.task.has_images or self.task.has_view)):
             return batch
         return ObservedBatch(batch, Camera(batch.task) if self.task.has_images else None)
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        """An action that means different things to different taxis or variants goes by its number."""
+        lists = [options.action_names(taxi) for options in self.task.variants for taxi in range(options.num_taxis)]
+        meanings = [set(names) - {None} for names in zip_longest(*lists)]
+        return tuple(names.pop() if len(names) == 1 else str(action) for action, names in enumerate(meanings))
 
     @property
     def transfer(self) -> TaxiTransfer:
