@@ -71,6 +71,8 @@ class CompiledDomain(SimulatedDomain):
     """From `record`."""
     observation_space: spaces.Box | spaces.MultiDiscrete
     num_actions: int
+    action_names: tuple[str, ...] = ()
+    """By default, their numbers."""
     num_players, player_name = 1, "player"
     masks_actions = False
     shares_reward = takes_turns = shapes_rewards = has_chance = False
@@ -94,6 +96,8 @@ class CompiledDomain(SimulatedDomain):
         self._check_declarations()
         players = [f"{self.player_name}_{player}" for player in range(self.num_players)]
         self.codec = RowCodec(self.observation_space, self.num_actions, players, self.masks_actions, self.shares_reward)
+        if not self.action_names:
+            self.action_names = super().action_names
         self._rules: dict[torch.device, Records] = {}
         declared = {own.name: getattr(self, own.name) for own in fields(Traits) if hasattr(self, own.name)}
         super().__init__(**{"prefers_agent_samples": self.observes_per_player} | declared)
@@ -117,6 +121,13 @@ class CompiledDomain(SimulatedDomain):
 
     def draw_picture(self, world: Record) -> Image.Image:
         return picture_of_text(self.draw_text(world))
+
+    def draw_for_player(self, world: Record, player: int) -> Image.Image:
+        """For a person in that seat, who should not see what is hidden from the player."""
+        return self.draw_picture(world)
+
+    def picture_for(self, player: int, batch: BatchSimulator) -> Image.Image:
+        return self.draw_for_player(_only_world(batch), player)
 
     def environment(self, render_mode: str | None = None) -> Any:
         """A Gymnasium environment for one player. For several it is PettingZoo's, in turns or in parallel."""
@@ -205,6 +216,9 @@ class CompiledDomain(SimulatedDomain):
             raise InputError(f"{own.__name__}'s `scoring` should be a Scoring, and its `world` come from record()")
         if self.takes_turns and not (self.masks_actions and self.shares_reward):
             raise InputError(f"{own.__name__} takes turns, so it needs masks_actions and shares_reward")
+        names = self.action_names
+        if names and not (isinstance(names, tuple | list) and [*map(type, names)] == [str] * self.num_actions):
+            raise InputError(f"{own.__name__}'s `action_names` should be {self.num_actions} strings, not {names!r:.80}")
         if bool(self.state_size) != (own.reveal is not None):
             raise InputError(f"{own.__name__} should set both `reveal` and `state_size`, or neither")
 
@@ -218,6 +232,10 @@ class CompiledTransfer(Transfer):
         return spaces_alone.layout() | ({} if is_plain else {"kind of environment": task.kind})
 
 
+def _only_world(batch: BatchSimulator) -> Record:
+    return batch.worlds.numpy().copy().view(np.recarray)[0]
+
+
 class _Worlds(Recording):
     domain: CompiledDomain
 
@@ -226,7 +244,7 @@ class _Worlds(Recording):
         self._worlds: list[Record] = []
 
     def keep(self, step: Step, batch: BatchSimulator) -> None:
-        self._worlds.append(batch.worlds.numpy().copy().view(np.recarray)[0])
+        self._worlds.append(_only_world(batch))
 
     def text(self, step: int, coloured: bool) -> str:
         return self.domain.draw_text(self._worlds[step])

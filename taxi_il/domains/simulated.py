@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from gymnasium import spaces
+from PIL import Image
 
 from taxi_il.core.batch import BatchEnv
 from taxi_il.core.domain import SIMULATOR, Domain, Traits
@@ -82,6 +83,13 @@ class SimulatedDomain(Domain):
         hidden = (0, len(self.codec.agents) * self.traits.state_size)
         low, high = (bound.ravel().astype(np.float32) for bound in bounds_of(self.row_space()))
         return spaces.Box(np.pad(low, hidden, constant_values=-np.inf), np.pad(high, hidden, constant_values=np.inf))
+
+    def picture_for(self, player: int, batch: BatchSimulator) -> Image.Image:
+        """The one world of `batch`, for a person in that seat."""
+        recording, step = self.recording("rgb_array"), batch.latest
+        # A replay has one point of view, so it can keep to that of a lone agent only.
+        recording.keep(step if self.codec.agents[1:] else step._replace(obs=self.codec.visible(step.obs)), batch)
+        return recording.picture(0)
 
     def description(self) -> dict[str, Any]:
         return {"task": self.name, "definition": self.definition()}

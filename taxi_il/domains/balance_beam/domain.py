@@ -29,6 +29,7 @@ class BalanceBeam(CompiledDomain):
     world, start, advance, observe = rules.WORLD, rules.start, rules.advance, rules.observe
     observation_space = spaces.MultiDiscrete([_MARKS] * 2 * (STEPS + 1) + [STEPS + 1], dtype=_ENTRY)
     num_actions, num_players, shares_reward = 4, 2, True
+    action_names = ("two left", "left", "right", "two right")
     scoring = Scoring(("stayed_on", "fell"))
     steps_per_second = 1
 

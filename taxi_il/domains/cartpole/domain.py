@@ -29,7 +29,7 @@ class CartPole(CompiledDomain):
     tasks: ClassVar[Mapping[str, Mapping[str, Any]]] = {"cartpole": {}}
     world, start, advance, observe = rules.WORLD, rules.start, rules.advance, rules.observe
     observation_space = gymnasium.spaces.Box(-_BOUNDS, _BOUNDS)
-    num_actions = 2
+    num_actions, action_names = 2, ("left", "right")
     steps_per_second = 1 / SECONDS_PER_STEP
 
     def draw_text(self, world: Record) -> str:

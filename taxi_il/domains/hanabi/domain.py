@@ -13,7 +13,7 @@ from taxi_il.core.scoring import Scoring
 from taxi_il.core.transfer import Transfer
 from taxi_il.domains.compiled import CompiledDomain
 from taxi_il.domains.hanabi import observation, rules
-from taxi_il.domains.hanabi.drawing import LEGEND, game_picture, game_text
+from taxi_il.domains.hanabi.drawing import LEGEND, action_names, game_picture, game_text
 from taxi_il.domains.hanabi.features import NOTE, belief_features
 from taxi_il.domains.hanabi.peer import open_spiel_play
 from taxi_il.domains.hanabi.settings import GameSettings
@@ -40,6 +40,7 @@ class Hanabi(CompiledDomain):
         game = self.settings
         self.observation_space = spaces.Box(0, 1, (sum(sections(game).values()),), np.int8)
         self.num_players, self.num_actions = game.players, count_actions(game)
+        self.action_names = action_names(game)
         self.state_size = observation.STATE_PER_CARD * game.hand_size
 
     def tables(self) -> Mapping[str, Any]:
@@ -54,6 +55,9 @@ class Hanabi(CompiledDomain):
 
     def draw_picture(self, world: Record) -> Image.Image:
         return game_picture(self.settings, world)
+
+    def draw_for_player(self, world: Record, player: int) -> Image.Image:
+        return game_picture(self.settings, world, face_down=player)
 
     @property
     def transfer(self) -> Transfer:

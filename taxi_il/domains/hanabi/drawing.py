@@ -1,4 +1,4 @@
-"""A game as text and as a picture, with every hand face up."""
+"""A game in words, as text and as a picture."""
 
 from typing import NamedTuple
 
@@ -60,6 +60,14 @@ def _last_move(game: GameSettings, world: Record) -> str:
     return f"player_{world.mover} hints {named} to player_{world.hint_target}"
 
 
+def action_names(game: GameSettings) -> tuple[str, ...]:
+    """Cards count from the left. With more than two players, `+2` is the one who sits two places on."""
+    moves = [f"{verb} card {slot + 1}" for verb in ("discard", "play") for slot in range(game.hand_size)]
+    targets = [f" to +{places}" if game.players > 2 else "" for places in range(1, game.players)]
+    values = _COLOUR_NAMES[: game.colors], [f"{rank + 1}s" for rank in range(game.ranks)]
+    return (*moves, *(f"hint {value}{target}" for kind in values for target in targets for value in kind))
+
+
 def _digits(ranks: list[int]) -> str:
     return "".join(str(rank + 1) for rank in ranks)
 
@@ -88,7 +96,8 @@ def game_text(game: GameSettings, world: Record) -> str:
     return "\n".join([*lines, _last_move(game, world)])
 
 
-def game_picture(game: GameSettings, world: Record) -> Image.Image:
+def game_picture(game: GameSettings, world: Record, face_down: int | None = None) -> Image.Image:
+    """`face_down` is the seat whose cards are not shown."""
     width = 2 * _MARGIN + _NAME_WIDTH + _PITCH * max(game.hand_size, game.colors, 4)
     height = _HANDS_TOP + _HAND_HEIGHT * game.players + 24
     pen = Pen(width, height)
@@ -109,7 +118,7 @@ def game_picture(game: GameSettings, world: Record) -> Image.Image:
             pen.box((width / 2, top + _HAND_HEIGHT / 2), (width - 4, _HAND_HEIGHT - 2), _TURN, 8, "#fdba74")
         pen.text((_MARGIN, top + 33), f"player_{seat}", 13, INK if seat == world.turn else MUTED, "lm")
         for slot, held in enumerate(_hand(game, world, seat)):
-            _draw_held(pen, game, (_column(slot), top + 33), held)
+            _draw_held(pen, game, (_column(slot), top + 33), held, seat == face_down)
     pen.text((width / 2, height - 12), _last_move(game, world), 13, INK)
     return pen.picture()
 
@@ -137,11 +146,15 @@ def _draw_fireworks(pen: Pen, game: GameSettings, world: Record) -> None:
             _draw_card(pen, (x + 10.5 * (place - 2), _FIREWORKS_Y + 38 + 15 * line), colour, rank, (9, 13))
 
 
-def _draw_held(pen: Pen, game: GameSettings, centre: Point, held: _HeldCard) -> None:
+def _draw_held(pen: Pen, game: GameSettings, centre: Point, held: _HeldCard, is_face_down: bool) -> None:
     x, y = centre
     if held.is_touched:
         pen.box(centre, (_CARD[0] + 8, _CARD[1] + 8), None, 9, INK, 2)
-    _draw_card(pen, centre, *divmod(held.card, game.ranks))
+    if is_face_down:
+        pen.box(centre, _CARD, MUTED, _CARD[0] / 7)
+        pen.text(centre, "?", 24, PAPER)
+    else:
+        _draw_card(pen, centre, *divmod(held.card, game.ranks))
     for colour in held.colours:
         pen.box((x + 9 * (colour - (game.colors - 1) / 2), y + 36), (7, 7), _FILLS[colour], 3.5, MUTED, 0.5)
     for rank in range(game.ranks):

@@ -54,6 +54,7 @@ class Mapf(CompiledDomain):
     start, advance, observe = rules.start, rules.advance, rules.observe
     observation_space = spaces.Box(0, np.array(_HIGHEST), dtype=np.int16)
     num_actions, player_name = 5, "agent"
+    action_names = ("wait", "up", "down", "left", "right")
     observes_per_player = shapes_rewards = True
     steps_per_second = FleetRecording.steps_per_second
 
@@ -129,6 +130,9 @@ class Mapf(CompiledDomain):
 
     def draw_picture(self, world: Record) -> Image.Image:
         return fleet_picture(*self._map_and_places(world))
+
+    def draw_for_player(self, world: Record, player: int) -> Image.Image:
+        return fleet_picture(*self._map_and_places(world), own=player)
 
     @classmethod
     def from_file(cls, path: Path) -> Self:

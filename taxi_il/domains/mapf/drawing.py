@@ -54,19 +54,29 @@ def _pen_over(cells: np.ndarray, size: int, caption: str) -> Pen:
     return pen
 
 
-def fleet_picture(symbols: np.ndarray, places: np.ndarray, before: np.ndarray | None = None) -> Image.Image:
-    """Colour says what a robot is doing, since no eye could tell hundreds of robots apart by it."""
+def fleet_picture(
+    symbols: np.ndarray, places: np.ndarray, before: np.ndarray | None = None, own: int | None = None
+) -> Image.Image:
+    """Colour says what a robot is doing, since no eye could tell hundreds of robots apart by it.
+
+    `own` is the robot that a person drives.
+    """
     cells, size, colours = _floor(symbols), _cell_size(symbols), _colours(places, before)
     cells[places[:, GOAL_ROW], places[:, GOAL_COL]] = getrgb(_GOAL)
     if size < _SMALLEST_DISC:
         cells[places[:, ROW], places[:, COL]] = [getrgb(colour) for colour in colours]
-    pen = _pen_over(cells, size, "blue moves, orange waits, green is a goal")
+    key = "blue moves, orange waits, green is a goal" if own is None else "the red ring is you, the red frame your goal"
+    pen = _pen_over(cells, size, key)
     for (row, col, goal_row, goal_col), colour in zip(places.tolist(), colours, strict=True):
         if size >= _SMALLEST_DISC:
             centre, way = complex(col + 0.5, row + 0.5) * size, complex(goal_col - col, goal_row - row)
             pen.box((centre.real, centre.imag), (0.8 * size, 0.8 * size), colour, 0.4 * size)
             tip = centre + 0.38 * size * way / (abs(way) or 1)
             pen.line([(centre.real, centre.imag), (tip.real, tip.imag)], PAPER, size / 8)
+    if own is not None:
+        (y, x), (goal_y, goal_x) = (places[own].reshape(2, 2) + 0.5) * size
+        pen.box((x, y), (size + 6, size + 6), None, size + 6, ALARM, 3)
+        pen.box((goal_x, goal_y), (size + 4, size + 4), None, 0, ALARM, 3)
     return pen.picture()
 
 

@@ -35,6 +35,7 @@ class Overcooked(CompiledDomain):
     features = FeatureSet(kitchen=Features(kitchen_features, NOTE), **CompiledDomain.features)
     start, advance, observe = rules.start, rules.advance, observation.observe
     num_actions = rules.NUM_ACTIONS
+    action_names = ("north", "south", "east", "west", "stay", "interact")
     shares_reward = shapes_rewards = True
     steps_per_second = 8
     test_episodes = 100
