@@ -35,6 +35,7 @@ class Agent(Policy):
         # Never in training mode: dropout or batch statistics would part PPO's stored log-probabilities from new ones.
         self.model = ActorCritic(architecture, domain, self.preprocess, build, network).to(device).eval()
         self.shield: Shield | None = make_shield(domain, self.preprocess, device) if make_shield else None
+        self.has_shield = self.shield is not None
         self.is_joint = domain.features[architecture.features].are_joint
         self.labels_in_a_step = 1 if self.is_joint or domain.traits.takes_turns else len(domain.codec.agents)
         """Of one world, as `batch_size` and `buffer_capacity` count them."""
@@ -58,15 +59,22 @@ class Agent(Policy):
         streams = state.streams.for_batch(len(rows)) if state.sample else None
         if len(rows) <= at_once:
             actions, state.memory = self._actions_and_memory(rows, history, streams)
-            return actions.to(obs.device)
-        parts = [
-            self._actions_and_memory(
-                rows[some], history.of_worlds(some) if history else None, streams[some] if streams else None
-            )
-            for some in (slice(first, first + at_once) for first in range(0, len(rows), at_once))
-        ]
-        state.memory = torch.cat([memory for _, memory in parts if memory is not None]) if history else None
-        return torch.cat([actions for actions, _ in parts]).to(obs.device)
+        else:
+            parts = [
+                self._actions_and_memory(
+                    rows[some], history.of_worlds(some) if history else None, streams[some] if streams else None
+                )
+                for some in (slice(first, first + at_once) for first in range(0, len(rows), at_once))
+            ]
+            state.memory = torch.cat([memory for _, memory in parts if memory is not None]) if history else None
+            actions = torch.cat([actions for actions, _ in parts])
+        state.shielded_actions = actions if self.shield else None
+        return actions.to(obs.device)
+
+    def act_from(self, memory: Tensor, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """For a caller that keeps each world's memory: the actions, and the memory after them."""
+        self._state.memory = memory
+        return self.act(obs), self._state.memory
 
     def reset(self, ended: Tensor | None = None) -> None:
         """Forget the last episode; in a batch, `ended` flags the worlds to forget."""
@@ -100,6 +108,12 @@ class Agent(Policy):
         twin = self.with_sampling(self.sample)
         twin.model = copy.deepcopy(self.model)
         twin.model.load_state_dict(weights)
+        return twin
+
+    def mirror(self) -> Self:
+        """A copy whose weights follow these as they are trained. Its modules, which may cache, are its own."""
+        twin, tensors = self.twin(), (*self.model.parameters(), *self.model.buffers())
+        twin.model = copy.deepcopy(self.model, {id(tensor): tensor for tensor in tensors})
         return twin
 
     def caveats(self, played_on: Domain) -> list[str]:

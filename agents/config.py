@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from taxi_il.training.config import OFFLINE, Count, Fraction, Ignored, Natural, NonNegative, Positive, TrainingConfig
 from taxi_il.utils.errors import not_among
@@ -146,6 +146,23 @@ class PpoConfig(_TrainerConfig):
         Ignored(lambda run: run.action_space.continuous, "is for Discrete actions alone"),
     ] = 0.0
     """Learn only from steps at which the policy strays from its best actions with at least this chance. 0: from all."""
+    partners: tuple[str, ...] = ()
+    """Train one seat, while frozen policies play the others: runs, pretrained names, experts, random, or varied for
+    our own pool. Each episode draws one of them, and a seat."""
+    seat: str | Natural | None = None
+    """With --partners, train this seat alone: an agent's name, or its number from 0."""
+
+    @property
+    def has_partners(self) -> bool:
+        return bool(self.partners) or "partners" in self.python_arguments
+
+    @field_validator("partners", mode="before")
+    @classmethod
+    def _are_names(cls, partners: Any) -> Any:
+        names = partners if isinstance(partners, list) else [partners]
+        if any(map(callable, names)):
+            raise ValueError("takes names; pass a function or an agent as train(config, partners=[...])")
+        return names
 
 
 class FinetuneConfig(PpoConfig):

@@ -1,6 +1,7 @@
 """From a checkpoint to an agent."""
 
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +29,11 @@ class SavedPolicy(NamedTuple):
 def read_policy(run: str | Path) -> SavedPolicy:
     """`run` is as in `load_agent`."""
     path = find_policy(run)
-    saved = load_checkpoint(path)
+    return saved_policy(path, load_checkpoint(path))
+
+
+def saved_policy(path: Path, saved: Mapping[str, Any]) -> SavedPolicy:
+    """`saved` is from the checkpoint at `path`."""
     with validating(path):
         blueprint = saved.get("blueprint")
         if not blueprint:
@@ -64,7 +69,13 @@ def restore_agent(
     run: str | Path, env: Any, device: torch.device, network: nn.Module | None = None, sample: bool | None = None
 ) -> Agent:
     """`load_agent` for a caller that reports the agent's caveats itself."""
-    path, architecture, trained_on, weights, samples_by_default = read_policy(run)
+    return agent_of(read_policy(run), env, device, network, sample)
+
+
+def agent_of(
+    saved: SavedPolicy, env: Any, device: torch.device, network: nn.Module | None = None, sample: bool | None = None
+) -> Agent:
+    path, architecture, trained_on, weights, samples_by_default = saved
     with validating(path):
         if architecture.is_custom != (network is not None):
             raise InputError(

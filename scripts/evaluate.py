@@ -24,7 +24,7 @@ def evaluate(config: EvaluateConfig) -> None:
     from taxi_il.utils.hardware import cpu_threads
 
     with cpu_threads(config.threads):
-        lineup, curves, notes = line_up(config), None, list[str]()
+        lineup, curves, notes = line_up(config, partner=config.partner, seat=config.seat), None, list[str]()
         if config.report or config.plot:
             from taxi_il.reports.charts import write_plot  # and a plain table does not wait for Matplotlib
             from taxi_il.reports.curves import curves_of

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from agents.agent import Agent
 from taxi_il.evaluation.changes import Change
 from taxi_il.evaluation.episodes import evaluate, validation_measures
+from taxi_il.evaluation.partners import Pool, seated
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.training.selection import Row, Selection, Weights
@@ -21,11 +22,11 @@ class FinetuneSelection(Selection):
     They play fresh starts, since the winner of many validations owes part of its score there to luck.
     """
 
-    def __init__(self, agent: Agent, start: Weights | None, config: TrainingConfig) -> None:
+    def __init__(self, agent: Agent, start: Weights | None, config: TrainingConfig, pool: Pool | None = None) -> None:
         """A resumed run finds its `start` in its checkpoint. One that was stored without it goes by validation."""
         super().__init__(validation_measures(agent.domain))
         self._agent, self._seed = agent, seed_for(Purpose.VERDICT, config.seed)
-        self._num_starts = max(2 * config.eval_episodes, _FEWEST_STARTS)
+        self._pool, self._num_starts = pool, max(2 * config.eval_episodes, _FEWEST_STARTS)
         self._start, self._start_row = start, Row()
         self._challenger: Weights | None = None
         self._challenger_row = Row()
@@ -50,7 +51,14 @@ class FinetuneSelection(Selection):
         assert self._start is not None and self._challenger is not None
         agent, domain = self._agent, self._agent.domain
         before, after = (
-            evaluate(agent.with_weights(weights), domain, self._num_starts, self._seed, agent.device, title)
+            evaluate(
+                seated(agent.with_weights(weights), self._pool),
+                domain,
+                self._num_starts,
+                self._seed,
+                agent.device,
+                title,
+            )
             for weights, title in ((self._start, "Evaluating the start"), (self._challenger, "Evaluating PPO's best"))
         )
         return Change.between(before, after, domain)

@@ -3,7 +3,7 @@
 import json
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,25 +11,22 @@ from typing import Any
 import torch
 
 from agents.agent import Agent
-from agents.evaluation.policies import given_policy, runs_in, runs_of, trained_policies, with_clones
+from agents.evaluation.policies import PolicySpec, built_in, policies_for, runs_in, runs_of, with_clones
 from agents.loading import read_policy
 from experts.expert import NoOptimum
 from experts.registry import baseline_of, compared_experts, experts_of, lower_bound, make_expert
 from taxi_il.core.domain import Domain
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.reference import DomainRef, EnvFactory
-from taxi_il.domains.registry import DOMAINS, named_tasks
+from taxi_il.domains.registry import named_tasks
 from taxi_il.evaluation.comparison import OPTIMAL, RANDOM, NamedPolicy
 from taxi_il.evaluation.config import EvaluateConfig, PlayConfig
-from taxi_il.evaluation.cross_play import check_has_two_seats
+from taxi_il.evaluation.partners import Partner, Pool, check_can_share, seated
 from taxi_il.reports.table import Table
 from taxi_il.training.locations import find_policy
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.utils.errors import InputError, read_text, validating
 from taxi_il.utils.hardware import resolve_device
-
-PolicySpec = str | Path | Callable[[Any], Any]
-"""A run's folder, a pretrained name, an expert's name or `random`; a policy; or a function of an observation."""
 
 
 def compare(
@@ -44,6 +41,8 @@ def compare(
     starts: str | Path | None = None,
     action_noise: float | None = None,
     cross_play: bool = False,
+    partner: PolicySpec | None = None,
+    seat: str | int | None = None,
     sample: bool | None = None,
     device: str = "auto",
 ) -> Table:
@@ -52,14 +51,15 @@ def compare(
     `policies` is a list, or a dict by label. Each is a name that the command takes, an agent, or a function from the
     environment's observation to its action. Many episodes are played at once, unless the function has a `reset`.
     The task defaults to that of `starts`, then that of the first run or agent, then pickup3. `make_env` makes
-    environments to play instead. The other arguments are the command's flags.
+    environments to play instead. `partner` is one more policy, of any of those kinds. The other arguments are the
+    command's flags.
     """
     with validating():
         config = EvaluateConfig.model_validate(
             {"task": task, "env_id": env_id, "backend": backend, "starts": starts, "action_noise": action_noise}
-            | {"episodes": episodes, "seed": seed, "sample": sample, "device": str(device)}
+            | {"episodes": episodes, "seed": seed, "sample": sample, "device": str(device), "seat": seat}
         )
-    return line_up(config, _labelled(policies), make_env).compare(config.episodes, cross_play)
+    return line_up(config, _labelled(policies), make_env, partner, config.seat).compare(config.episodes, cross_play)
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,13 @@ class Lineup:
     notes: list[str]
     bound: Any = None
     """Its lower bound, where it has no optimum."""
+    pool: Pool | None = None
+    """The partner that every policy sits beside, if there is one."""
 
     @property
     def plays_at_random(self) -> bool:
-        return any(isinstance(named.policy, RandomPolicy) or named.policy.sample for named in self.policies)
+        has_partner = bool(self.pool)
+        return has_partner or any(isinstance(own.policy, RandomPolicy) or own.policy.sample for own in self.policies)
 
     def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
@@ -87,7 +90,14 @@ class Lineup:
         expert = next((named for named in policies if named.role == baseline), None)
         policies = [replace(named, is_baseline=named is expert) for named in policies]
         if cross_play:
-            check_has_two_seats(self.domain)
+            if self.pool:
+                raise InputError("give --cross-play or --partner, not both")
+            if len(self.domain.codec.agents) != 2 or not self.domain.traits.shares_reward:
+                raise InputError(
+                    f"cross-play is for a team of two with one reward, which {self.domain.name} does not have"
+                )
+            for named in policies:
+                check_can_share(named.name, named.policy)
             if not policies[1:]:
                 warnings.warn("cross_play does nothing with one policy; name another to pair it with", stacklevel=2)
         count, notes, exact = self.count_episodes(num_episodes), self.notes, self.optimal or self.bound
@@ -95,7 +105,7 @@ class Lineup:
             what, most = "optimum" if self.optimal else "lower bound", exact.affordable_starts
             notes = [*notes, f"The {what} is slow to find here; it is shown with --episodes {most} or fewer."]
             exact = None
-        table = Table(self.domain, self.seed, policies, notes=notes, device=self.device).played(count)
+        table = Table(self.domain, self.seed, policies, notes=notes, device=self.device, pool=self.pool).played(count)
         # An optimum or a bound is in steps, so says nothing of any other score.
         if exact and self.domain.scoring.minimizes_steps:
             if exact is self.bound:
@@ -133,50 +143,54 @@ class Lineup:
         return asked or given or self.domain.traits.test_episodes
 
     def _expert(self, name: str) -> NamedPolicy:
-        return NamedPolicy(name, (name == OPTIMAL and self.optimal) or make_expert(self.domain, name, self.device))
+        expert = (name == OPTIMAL and self.optimal) or make_expert(self.domain, name, self.device)
+        return NamedPolicy(name, seated(expert, self.pool, name))
 
 
 def line_up(
-    config: PlayConfig, specs: Mapping[str, PolicySpec] | None = None, make_env: EnvFactory | None = None
+    config: PlayConfig,
+    specs: Mapping[str, PolicySpec] | None = None,
+    make_env: EnvFactory | None = None,
+    partner: PolicySpec | None = None,
+    seat: str | int | None = None,
 ) -> Lineup:
     """`specs`, by label, stand in for the config's `policies`."""
     typed = _typed_labels(config.policies)
     specs = specs or typed
     device, seed = resolve_device(config.device), seed_for(Purpose.TEST, config.seed)
-    domain = _domain(config, specs.values(), make_env).configured(config.backend, starts=config.starts)
-    notes: list[str] = []
-    optimal, bound = _optimum_or_bound(domain, device, notes, OPTIMAL in map(_built_in, specs.values()))
+    partners = {} if partner is None else _typed_labels([partner]) if isinstance(partner, str) else _labelled([partner])
+    domain = _domain(config, [*specs.values(), *partners.values()], make_env)
+    domain, notes = domain.configured(config.backend, starts=config.starts), list[str]()
+    pool = _pool(partners, seat, domain, device, notes)
+    optimal, bound = _optimum_or_bound(domain, device, notes, OPTIMAL in map(built_in, specs.values()))
     if not specs:
         experts = [name for name in compared_experts(domain) if name != OPTIMAL]
         exact = [OPTIMAL] if optimal and is_affordable(optimal) else []
-        specs = _labelled([RANDOM, *experts, *runs_of(domain, device, notes), *exact])
+        specs = _labelled([RANDOM, *experts, *runs_of(domain, device, notes, bool(pool)), *exact])
     policies: list[NamedPolicy] = []
     for label, spec in specs.items():
-        name = _built_in(spec)
+        name = built_in(spec)
         label_of = name if label in typed and label != name else None
         # The others are measured against whoever goes by these names.
         if label in (baseline_of(domain), OPTIMAL) and name != label:
             label = f"{label} (yours)"
-        if callable(spec):
-            policies.append(given_policy(label, spec, domain))
-        elif name == RANDOM:
-            policies.append(NamedPolicy(label, RandomPolicy(domain.codec, seed), label_of=label_of))
-        elif name:
-            expert = optimal if optimal and name == OPTIMAL else make_expert(domain, name, device)
-            policies.append(NamedPolicy(label, expert, label_of=label_of))
-        else:
-            policies += trained_policies(label, str(spec), domain, device, notes)
-    policies = [replace(named, policy=named.policy.with_sampling(config.sample)) for named in policies]
+        found = [NamedPolicy(label, optimal)] if optimal and name == OPTIMAL else None
+        policies += [
+            replace(own, label_of=label_of) for own in found or policies_for(label, spec, domain, device, notes)
+        ]
+    policies = [
+        replace(own, policy=seated(own.policy.with_sampling(config.sample), pool, own.name)) for own in policies
+    ]
     if config.action_noise is not None:
         domain = domain.with_action_noise(config.action_noise)
     if noise := domain.traits.action_noise:
         notes.append(f"Each agent's action is replaced by a random one {100 * noise:g}% of the time.")
-    elif domain.traits.repeats_itself:
+    elif domain.traits.repeats_itself and not pool:
         notes.append("The start is fixed and there is no chance, so a greedy policy's episodes are all the same.")
     # A seed that is also named alone keeps its place in its folder's mean.
     by_name = {named.name: named for named in policies}
     by_name |= {named.name: named for named in policies if named.group not in (None, named.name)}
-    lineup = Lineup(domain, list(by_name.values()), seed, device, optimal, list(dict.fromkeys(notes)), bound)
+    lineup = Lineup(domain, list(by_name.values()), seed, device, optimal, list(dict.fromkeys(notes)), bound, pool)
     has_fixed_starts = domain.traits.num_given_starts or domain.traits.has_one_start
     if config.seed and has_fixed_starts and not (domain.traits.has_chance or lineup.plays_at_random):
         warnings.warn("seed does nothing here: the starts are fixed, and nothing is left to chance", stacklevel=2)
@@ -186,6 +200,20 @@ def line_up(
 def is_affordable(planner: Any, num_starts: float = math.inf) -> bool:
     """Whether to consult it unasked on so many starts; by default, on any number."""
     return num_starts <= getattr(planner, "affordable_starts", math.inf)
+
+
+def _pool(
+    specs: Mapping[str, PolicySpec], seat: str | int | None, domain: Domain, device: torch.device, notes: list[str]
+) -> Pool | None:
+    """A folder of seeds stands for all its runs, of which each episode draws one."""
+    if not specs:
+        if seat is not None:
+            raise InputError("--seat needs --partner, to play the other seats")
+        return None
+    with validating("partner"):
+        found = [own for label, spec in specs.items() for own in policies_for(label, spec, domain, device, notes)]
+    notes += [f"The partner {own.name} {caveat}." for own in found for caveat in own.policy.caveats(domain)]
+    return Pool([Partner(own.name, own.policy) for own in found], domain, seat)
 
 
 def _typed_labels(words: Iterable[str]) -> dict[str, PolicySpec]:
@@ -200,7 +228,7 @@ def _label_and_policy(word: str) -> tuple[str, str]:
     """Both may hold "=", as in `lr=0.1=runs/lr=0.1`, so the policy is the word's longest end that names one."""
     starts = [0, *(at + 1 for at, letter in enumerate(word) if letter == "=")]
     start = next((at for at in starts[:-1] if _is_stored(word[at:])), starts[-1])
-    name = _built_in(word[start:]) or word[start:]
+    name = built_in(word[start:]) or word[start:]
     label = word[: start - 1].strip() if start else name
     if start and not (name and label and label.isprintable()):
         raise InputError(f"{word!r} should be LABEL=POLICY, with a label of printable text")
@@ -222,7 +250,7 @@ def _labelled(policies: Mapping[str, PolicySpec] | Iterable[PolicySpec] | Policy
         labelled = {}
         for spec in policies if isinstance(policies, Iterable) and not isinstance(policies, str) else [policies]:
             if isinstance(spec, str | Path):
-                labelled[_built_in(spec) or str(spec)] = spec
+                labelled[built_in(spec) or str(spec)] = spec
             else:
                 name = getattr(spec, "__name__", type(spec).__name__)
                 labelled[f"{name} {len(labelled) + 1}" if name in labelled else name] = spec
@@ -233,12 +261,6 @@ def _labelled(policies: Mapping[str, PolicySpec] | Iterable[PolicySpec] | Policy
                 f"an expert, not {spec!r:.60}"
             )
     return labelled
-
-
-def _built_in(spec: PolicySpec) -> str | None:
-    """Its name in lower case, if it is `random` or an expert of some domain."""
-    name = spec.lower() if isinstance(spec, str) else None
-    return name if name == RANDOM or any(name in experts_of(domain) for domain in DOMAINS.values()) else None
 
 
 def _optimum_or_bound(domain: Domain, device: torch.device, notes: list[str], needs_optimum: bool) -> tuple[Any, Any]:
@@ -274,7 +296,7 @@ def _domain(config: PlayConfig, specs: Iterable[PolicySpec], make_env: EnvFactor
 def _trained_on(spec: PolicySpec) -> Domain | None:
     if callable(spec):
         return spec.domain if isinstance(spec, Agent) else None
-    return None if _built_in(spec) else read_policy(runs_in(str(spec))[0]).trained_on
+    return None if built_in(spec) else read_policy(runs_in(str(spec))[0]).trained_on
 
 
 def _task_named_in(starts: Path) -> str | None:

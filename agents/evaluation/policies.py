@@ -9,16 +9,38 @@ import torch
 
 from agents.agent import Agent
 from agents.loading import restore_agent
+from experts.registry import experts_of, make_expert
 from taxi_il.core.domain import Domain
-from taxi_il.core.policy import FunctionPolicy, Policy
-from taxi_il.domains.registry import load_domain, named_tasks
-from taxi_il.evaluation.comparison import NamedPolicy
+from taxi_il.core.policy import FunctionPolicy, Policy, RandomPolicy
+from taxi_il.domains.registry import DOMAINS, load_domain, named_tasks
+from taxi_il.evaluation.comparison import RANDOM, NamedPolicy
+from taxi_il.evaluation.partners import check_can_share
 from taxi_il.evaluation.stored_runs import alike_runs, joined_name
 from taxi_il.training.clones import find_clone
 from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
 from taxi_il.utils.errors import InputError
 
 _PIPELINE_ORDER = ("bc", "dagger", "ppo_finetune")
+
+PolicySpec = str | Path | Callable[[Any], Any]
+"""A run's folder, a pretrained name, an expert's name or `random`; a policy; or a function of an observation."""
+
+
+def built_in(spec: PolicySpec) -> str | None:
+    """Its name in lower case, if it is `random` or an expert of some domain."""
+    name = spec.lower() if isinstance(spec, str) else None
+    return name if name == RANDOM or any(name in experts_of(domain) for domain in DOMAINS.values()) else None
+
+
+def policies_for(
+    label: str, spec: PolicySpec, domain: Domain, device: torch.device, notes: list[str]
+) -> list[NamedPolicy]:
+    """One, unless it is a folder of seeds."""
+    if callable(spec):
+        return [given_policy(label, spec, domain)]
+    if name := built_in(spec):
+        return [NamedPolicy(label, RandomPolicy(domain.codec) if name == RANDOM else make_expert(domain, name, device))]
+    return trained_policies(label, str(spec), domain, device, notes)
 
 
 def runs_in(name: str) -> list[Path]:
@@ -77,23 +99,31 @@ def with_clones(policies: list[NamedPolicy]) -> list[NamedPolicy]:
     return [replace(named, clone=find_clone(named.run, runs)) if named.run else named for named in policies]
 
 
-def runs_of(domain: Domain, device: torch.device, notes: list[str]) -> list[str]:
-    """The domain's own runs, in the order they are made; failing those, its pretrained policy."""
+def runs_of(domain: Domain, device: torch.device, notes: list[str], shares_seats: bool = False) -> list[str]:
+    """The domain's own runs, in the order they are made; failing those, its pretrained policy.
+
+    With `shares_seats`, only those that can play beside a partner, and also any pretrained teammate.
+    """
 
     def order(run: Path) -> tuple[int, str]:
         return (*_PIPELINE_ORDER, run.name).index(run.name), run.name
 
-    names = []
-    for run in sorted(runs_folder(domain.name).glob("*"), key=order):
-        if (run / BEST).exists() or seed_runs(run):
-            try:
-                trained_policies(str(run), str(run), domain, device, [])
-                names.append(str(run))
-            except InputError as error:
-                notes.append(f"Left out {error}.")
+    def can_play(name: str) -> bool:
+        try:
+            for own in trained_policies(name, name, domain, device, []):
+                check_can_share(own.name, own.policy if shares_seats else None)
+        except InputError as error:
+            notes.append(f"Left out {error}.")
+            return False
+        return True
+
+    runs = sorted(runs_folder(domain.name).glob("*"), key=order)
+    names = [str(run) for run in runs if ((run / BEST).exists() or seed_runs(run)) and can_play(str(run))]
     is_named = domain.name in pretrained_runs().keys() & named_tasks().keys()
     is_shipped = is_named and domain.description() == load_domain(domain.name).description()
-    return names or ([f"pretrained/{domain.name}"] if is_shipped else [])
+    shipped = [domain.name] * (not names) + [f"{domain.name}_teammate"] * shares_seats if is_shipped else []
+    shipped = [f"pretrained/{name}" for name in shipped if name in pretrained_runs()]
+    return [*names, *filter(can_play, shipped)]
 
 
 def _check_weights(agent: Agent, label: str) -> None:

@@ -25,9 +25,9 @@ from taxi_il.utils.hardware import CPU
 def validation_baselines(params: Mapping[str, Any]) -> dict[str, dict[str, float]]:
     """The mean metrics of the experts, and then of any optimum, on the validation starts of a run with these params.
 
-    Empty where the params do not say which starts those were.
+    Empty where the params do not say which starts those were, and for a run that played them with partners.
     """
-    if not (params.get("task_definition") and params.keys() >= {"seed", "eval_episodes"}):
+    if _has_partners(params) or not (params.get("task_definition") and params.keys() >= {"seed", "eval_episodes"}):
         return {}
     definition = json.dumps(params["task_definition"])
     return _baselines(params.get("task", "task"), definition, params["seed"], params["eval_episodes"])
@@ -42,10 +42,19 @@ def is_clone_unchanged(run: StoredRun) -> bool | None:
     return None
 
 
+def _has_partners(params: Mapping[str, Any]) -> bool:
+    return bool(params.get("partners")) or "partners" in params.get("python_arguments", ())
+
+
 def _clone_plays_as_it_did(run: StoredRun) -> bool | None:
     """For a run without a checksum. Its first row is its clone's score, on starts that can be played again."""
     params, first = run.params, run.rows[0]
-    if first["steps"] or "eval_return" not in first or not params.keys() >= {"seed", "eval_episodes"}:
+    if (
+        _has_partners(params)
+        or first["steps"]
+        or "eval_return" not in first
+        or not params.keys() >= {"seed", "eval_episodes"}
+    ):
         return None
     reference = DomainRef(params.get("task"), params.get("task_definition"), params.get("env_id"))
     domain = reference.resolve().configured(params.get("backend", SIMULATOR))

@@ -53,7 +53,9 @@ def take_from_clone(plan: Plan) -> None:
         reference, params = DomainRef.to(clone.trained_on), clone.path.with_name(PARAMS)
         needs = read_params_file(params).get("python_arguments", ()) if reference.env_id and params.exists() else ()
         domain = stored_domain(reference, plan.make_env, clone.path, needs)
-    taken = config.changed(**network, init=init, sample=clone.sample if config.sample is None else config.sample)
+    # Among partners a greedy clone may do better by sampling, which is left to the preset.
+    sample = clone.sample or (None if config.partners or "partners" in plan.own_parts else False)
+    taken = config.changed(**network, init=init, sample=sample if config.sample is None else config.sample)
     return plan.take(taken, f"the clone, {init}", clone.trained_on.transfer.aligned(domain))
 
 

@@ -21,7 +21,7 @@ class Plan:
     config: Any
     make_env: EnvFactory | None
     own_parts: tuple[str, ...]
-    """Which of `network` and `expert` the user supplies."""
+    """Which of `network`, `expert` and `partners` the user supplies."""
     sources: dict[str, str]
     """Where each setting of `config` that has been set comes from."""
     domain: Domain = field(init=False)

@@ -10,7 +10,10 @@ from agents.experiment.inputs import take_from_clone, take_from_dataset
 from agents.experiment.plan import DOMAIN_SETTINGS, Plan
 from agents.experiment.presets import tuned_settings
 from agents.experiment.resuming import take_from_stored_run
+from agents.registry import network_for
+from taxi_il.core.policy import SHIELD_NEEDS_ALL
 from taxi_il.domains.reference import DomainRef, EnvFactory
+from taxi_il.evaluation.partners import seats_of
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.locations import find_policy, runs_folder, seed_run, seed_runs
 from taxi_il.training.replacement import own_runs
@@ -45,6 +48,7 @@ def _plan_run(plan: Plan, seed: int | None) -> Plan:
     else:
         _check_new_run(plan)
     _configure_domain(plan)
+    _check_seats(plan)
     _apply_presets(plan)
     if not plan.config.print_config:
         check_is_free(plan.out, plan.config)
@@ -114,6 +118,26 @@ def _configure_domain(plan: Plan) -> None:
     python_arguments = ("make_env",) * bool(plan.make_env and reference.env_id) + plan.own_parts
     record = {"task_definition_of": reference.task, "python_arguments": python_arguments, "backend": backend}
     plan.config = config.without(*DOMAIN_SETTINGS, **reference.settings(), **record)
+
+
+def _check_seats(plan: Plan) -> None:
+    """With partners the network must do without a shield, so the default features are the first that have none."""
+    config, domain = plan.config, plan.domain
+    if not config.has_partners:
+        if getattr(config, "seat", None) is not None:
+            raise InputError("--seat needs --partners, to play the other seats")
+        return
+    seats_of(domain, config.seat)
+    features = config.features or tuned_settings(domain, config)["features"]
+    if network_for(domain, features).shield:
+        unshielded = (name for name in domain.features if not network_for(domain, name).shield)
+        instead = domain.features[features].instead_for_own_network or next(unshielded)
+        if config.features:
+            raise InputError(
+                f"a network with {features} features cannot train beside partners: {SHIELD_NEEDS_ALL}; "
+                f"use one with {instead} features"
+            )
+        plan.take(config.changed(features=instead), "what can play beside partners")
 
 
 def _apply_presets(plan: Plan) -> None:

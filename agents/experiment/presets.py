@@ -1,7 +1,7 @@
 """Finds a run's tuned settings in `agents/presets/`, and remembers where each is written."""
 
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -39,8 +39,8 @@ class Tuned(Settings):
                 self.take({name: value}, f"{self.sources.get(name, 'the default')}, {how}")
 
 
-def tuned_settings(domain: Domain, config: TrainingConfig) -> Tuned:
-    """What suits this task, for the settings that `config` leaves out."""
+def tuned_settings(domain: Domain, config: TrainingConfig, also: Sequence[str] = ()) -> Tuned:
+    """What suits this task, for the settings that `config` leaves out. `also` names more sections of its preset."""
     tuning, tuned = tuning_for(domain, config), Tuned()
     own = getattr(domain, "tuned", {}).get(config.trainer, {})
     preset = _first_that_fits(domain.kind, tuning.facts(), config.features)
@@ -54,7 +54,7 @@ def tuned_settings(domain: Domain, config: TrainingConfig) -> Tuned:
         file, table = _presets()[name]
         shared = {key: value for key, value in table.items() if key != "extends" and not isinstance(value, dict)}
         tuned.take(shared, f"agents/presets/{file} [{name}]")
-        for section in tuning.sections(features):
+        for section in (*tuning.sections(features), *also):
             tuned.take(table.get(section, {}), f"agents/presets/{file} [{name}.{section}]")
     tuned.take(own, f"{type(domain).__name__}.tuned")
     tuned.adjust(tuning.scaled(tuned), "scaled to this task")

@@ -10,6 +10,8 @@ _ROLLOUT_BYTES, _BUFFER_BYTES = 2**30, 2**29
 
 
 class KitchenTuning(Tuning):
+    trains_on_one_row = True
+
     def scaled(self, tuned: Settings) -> Settings:
         """An observation grows with the grid, and there is one for each cook."""
         kitchen, features, horizon = self.domain, tuned["features"], tuned["horizon"]

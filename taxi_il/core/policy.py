@@ -19,12 +19,14 @@ from taxi_il.core.domain import Domain
 from taxi_il.core.sampling import EpisodeStreams
 from taxi_il.utils.errors import InputError
 
+SHIELD_NEEDS_ALL = "a shield keeps the agents apart only while it moves them all"
+
 
 class Policy(ABC):
     codec: Codec
     sample: bool | None = None
     """Whether its network samples actions or plays greedily. None if it has no network."""
-    has_memory = False
+    has_memory = has_shield = False
     takes_batches = True
     """If not, it must be given one episode at a time."""
 
@@ -48,6 +50,14 @@ class Policy(ABC):
     def with_sampling(self, sample: bool | None) -> Self:
         """The same policy, whose network samples or is greedy. None changes nothing."""
         return self
+
+    def twin(self) -> Self:
+        """The same policy, to play other episodes at the same time."""
+        return self.with_sampling(self.sample)
+
+    def earned(self, reward: Tensor) -> Tensor:
+        """What a step's rewards, [envs, agents], add to its returns."""
+        return self.codec.total_reward(reward)
 
     def caveats(self, played_on: Domain) -> list[str]:
         """Why it may do badly in that domain. Each is a sentence without its subject."""
@@ -81,6 +91,9 @@ class RandomPolicy(Policy):
     def reseed(self, seed: int, first_episode: int = 0) -> None:
         self._streams = EpisodeStreams(seed, first_episode)
 
+    def twin(self) -> Self:
+        return type(self)(self.codec)
+
 
 @dataclass
 class PlayState:
@@ -90,6 +103,8 @@ class PlayState:
     streams: EpisodeStreams
     memory: Tensor | None = None
     """[envs, agents, size], from an episode's first step on."""
+    shielded_actions: Tensor | None = None
+    """The latest that its shield gave, if it has one."""
 
 
 @dataclass
@@ -122,6 +137,7 @@ class FunctionPolicy(Policy):
 
     def __init__(self, codec: Codec, function: Callable[[Any], Any]) -> None:
         self.codec, self._function = codec, function
+        self._name = getattr(function, "__name__", type(function).__name__)
         holder = getattr(function, "__self__", function)
         self._reset_function = None if isinstance(holder, Policy) else getattr(holder, "reset", None)
         self.takes_batches = self._reset_function is None
@@ -146,6 +162,15 @@ class FunctionPolicy(Policy):
     def with_sampling(self, sample: bool | None) -> Self:
         twin = copy.copy(self)
         twin._forced_sample = sample
+        return twin
+
+    @property
+    def has_shield(self) -> bool:  # type: ignore[override]
+        return any(network.has_shield for network in self._networks)
+
+    def twin(self) -> Self:
+        twin = copy.copy(self)
+        twin._episodes = []
         return twin
 
     def caveats(self, played_on: Domain) -> list[str]:
@@ -176,6 +201,7 @@ class FunctionPolicy(Policy):
             for agent, name in enumerate(codec.agents):
                 if name in by_name:
                     actions[env, agent] = self._read(by_name[name])
+            self._check_shields(self._episodes[env], actions[env], [name in by_name for name in codec.agents])
         return torch.from_numpy(actions).to(obs.device)
 
     def _ask(self, episode: _Episode, obs: Any) -> Any:
@@ -184,6 +210,15 @@ class FunctionPolicy(Policy):
             return self._function(obs)
         finally:
             _episode.reset(token)
+
+    def _check_shields(self, episode: _Episode, actions: np.ndarray, is_given: list[bool]) -> None:
+        """A function may choose among networks with shields, but not take some agents' actions from each."""
+        offers = [state.shielded_actions for state in episode.states.values() if state.shielded_actions is not None]
+        for state in episode.states.values():
+            state.shielded_actions = None
+        is_whole = any((offer[0].cpu().numpy() == actions)[is_given].all() for offer in offers)
+        if offers and len(episode.states) > 1 and not is_whole:
+            raise InputError(f"{self._name} mixes the actions of several networks, but {SHIELD_NEEDS_ALL}")
 
     def _read(self, action: Any) -> Any:
         space = self.codec.action_space
@@ -200,5 +235,4 @@ class FunctionPolicy(Policy):
         raise self._refusal(action, f"one of the environment's {space.size} actions")
 
     def _refusal(self, answer: Any, expected: str) -> InputError:
-        name = getattr(self._function, "__name__", type(self._function).__name__)
-        return InputError(f"{name} returned {answer!r:.80}, not {expected}")
+        return InputError(f"{self._name} returned {answer!r:.80}, not {expected}")

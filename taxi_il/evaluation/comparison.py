@@ -16,9 +16,9 @@ from taxi_il.core.domain import Domain
 from taxi_il.core.policy import Policy
 from taxi_il.core.scoring import RETURN, STEPS, SUCCESS
 from taxi_il.evaluation.changes import Change
-from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import Episodes, batches, evaluate
 from taxi_il.evaluation.intervals import Estimate, finite_mean, gap_of, mean_across_seeds, mean_of, share_of
+from taxi_il.evaluation.partners import Beside, Partner, Pool
 from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.evaluation.wording import counted
 from taxi_il.utils.errors import InputError
@@ -82,6 +82,8 @@ class Row:
     """The domain's own, each over the episodes in which it has a value."""
     metrics_vs_expert: dict[str, Estimate | None] = field(default_factory=dict)
     metrics_vs_clone: dict[str, Estimate | None] = field(default_factory=dict)
+    by_seat: dict[str, Estimate | None] = field(default_factory=dict)
+    """Beside a partner: the score in each seat, by its agent's name."""
 
     def estimates(self) -> dict[str, Estimate | None]:
         """All of them, by the names of their columns."""
@@ -91,6 +93,7 @@ class Row:
             | self.metrics
             | {f"{name}_vs_expert": estimate for name, estimate in self.metrics_vs_expert.items()}
             | {f"{name}_vs_clone": estimate for name, estimate in self.metrics_vs_clone.items()}
+            | {f"as_{name}": estimate for name, estimate in self.by_seat.items()}
         )
 
     def as_json(self) -> dict[str, Any]:
@@ -99,7 +102,8 @@ class Row:
                 return {name: plain(own) for name, own in value.items()}
             return value._asdict() if isinstance(value, Estimate) else value
 
-        return {name: plain(own) for name, own in vars(self).items() if self.metrics or not name.startswith("metrics")}
+        shown = {name: own for name, own in vars(self).items() if self.metrics or not name.startswith("metrics")}
+        return {name: plain(own) for name, own in shown.items() if own or name != "by_seat"}
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,8 @@ class Comparison:
     """For each start, where there is no optimum: steps that no policy can beat, and perhaps none can reach."""
     cross_play: dict[tuple[str, str], Estimate] = field(default_factory=dict)
     """The mean return of each ordered pair of policies, where that was asked for."""
+    pool: Pool | None = None
+    """The partner that every policy sat beside, if there was one."""
 
     def played(self, num_episodes: int) -> Self:
         notes = list(self.notes)
@@ -204,7 +210,8 @@ class Comparison:
         for first, second in product(self.policies, repeat=2):
             episodes = self.episodes[first.name]
             if first is not second:
-                team = NamedPolicy(f"{first.name} with {second.name}", Team([first.policy, second.policy]))
+                pair = Beside(first.name, first.policy, Pool([Partner(second.name, second.policy)], self.domain, 0))
+                team = NamedPolicy(f"{first.name} with {second.name}", pair)
                 episodes = self._play(team, self.num_episodes, notes)
             table[first.name, second.name] = mean_of(episodes.returns)
         return replace(self, cross_play=table, notes=notes)
@@ -229,6 +236,7 @@ class Comparison:
             "mean_bound_steps": mean_of_solvable(self.bound_steps),
             "unsolvable_starts": self.num_unsolvable,
             "notes": [*self.fine_tuning_lines(), *self.notes],
+            **({"partners": [partner.name for partner in self.pool.partners]} if self.pool else {}),
             "policies": [row.as_json() for row in self.rows()],
         } | ({"cross_play": pairs} if pairs else {})
 
@@ -260,6 +268,9 @@ class Comparison:
             "deadlocks": None if episodes.deadlocked is None else int(episodes.deadlocked.sum()),
             "metrics": {name: finite_mean(values[name]) for name in scoring.metrics},
         }
+        if self.pool:
+            names, seats, scores = self.domain.codec.agents, self.pool.seats, values[scoring.score]
+            row["by_seat"] = {str(names[seat]): finite_mean(scores[at :: len(seats)]) for at, seat in enumerate(seats)}
         for role, other in (("expert", self.expert and self.expert.name), ("clone", named.clone)):
             theirs = self.episodes[other].by_metric(self.domain) if other and other != named.name else {}
             paired = {name: finite_mean(values[name] - theirs[name]) for name in theirs}

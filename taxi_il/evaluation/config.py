@@ -52,6 +52,11 @@ class EvaluateConfig(PlayConfig):
     """Default: all of --starts, else the task's own number, which is 10,000 for taxis on the simulator."""
     cross_play: bool = False
     """For a team of two: also pair every policy with every other, in both seats, and print that table."""
+    partner: str | None = None
+    """Seat every policy beside this one, which plays the other seats as its checkpoint says. Episodes take the seats
+    in turn."""
+    seat: str | Natural | None = None
+    """With --partner, play this seat alone: an agent's name, or its number from 0."""
     json_file: Annotated[Path | None, Flag("json")] = None
     """Also write the table here, as JSON."""
     table: Annotated[Path | None, ending_in(".md", ".tex")] = None

@@ -196,7 +196,7 @@ def play(
         step = batch.step(actions)
         if on_frame:
             on_frame(step)
-        returns[running] += policy.codec.total_reward(step.reward[running])
+        returns[running] += policy.earned(step.reward[running])
         if not math.isfinite(total := float(returns.sum())):
             raise _not_finite(f"the return is {total}", number)
         steps[running] += 1

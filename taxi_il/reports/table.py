@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 from taxi_il.core.scoring import SUCCESS
 from taxi_il.evaluation.comparison import OPTIMAL, Comparison, Row, mean_of_solvable
 from taxi_il.evaluation.intervals import Estimate
+from taxi_il.evaluation.partners import Pool
 from taxi_il.evaluation.wording import counted, decimal_places
 
 MeanFormat = Callable[[Estimate, str], str]
 """Its second argument is the terminal's format for that column, such as `+.2f` or `.2%`."""
+_MOST_SEATS_SHOWN = 4
 
 
 class Table(Comparison):
@@ -56,6 +58,7 @@ def table_cells(
     def column(name: str, style: str) -> list[str]:
         return [mean(own, style) if (own := row.estimates()[name]) else "" for row in rows]
 
+    seats = rows[0].by_seat if 1 < len(rows[0].by_seat) <= _MOST_SEATS_SHOWN else ()
     versus = f"{scoring.score} vs {comparison.expert and comparison.expert.name}"
     columns = [
         ["policy", *(row.name for row in rows)],
@@ -64,6 +67,7 @@ def table_cells(
         [scoring.name_of(SUCCESS), *(share(row.solved, True) if row.solved else "" for row in rows)],
         *([name, *column(name, f".{places[name]}f")] for name in scoring.metrics),
         ["return", *column("mean_return", ".2f")],
+        *([f"as {seat}", *column(f"as_{seat}", f".{places[scoring.score]}f")] for seat in seats),
         ["steps", *column("mean_steps", ".2f")],
         ["steps when solved", *column("steps_when_solved", ".2f")],
         [versus, *column(f"{scoring.score}_vs_expert", f"+.{places[scoring.score] + 1}f")],
@@ -91,6 +95,8 @@ def cross_play_heading(comparison: Comparison) -> str:
 
 def footnotes(comparison: Comparison) -> list[str]:
     notes, scoring = [*comparison.fine_tuning_lines(), *comparison.notes], comparison.domain.scoring
+    if pool := comparison.pool:
+        notes.insert(0, _seating(pool, comparison.num_episodes))
     if bound := mean_of_solvable(comparison.bound_steps):
         notes.append(f"The lower bound is {bound:.2f} steps. No policy can beat it, and none need reach it.")
     optimum = mean_of_solvable(comparison.optimal_steps)
@@ -106,6 +112,13 @@ def footnotes(comparison: Comparison) -> list[str]:
     return notes + [
         features.note for name, features in comparison.domain.features.items() if name in used and features.note
     ]
+
+
+def _seating(pool: Pool, num_episodes: int) -> str:
+    agents, played = pool.domain.codec.agents, pool.seats[:num_episodes]
+    seats = "every seat in turn" if len(played) == len(agents) else ", ".join(str(agents[seat]) for seat in played)
+    returns = "" if pool.domain.traits.shares_reward else " A return is that of the policy's own seat."
+    return f"Each policy plays {seats}, beside {' or '.join(partner.name for partner in pool.partners)}.{returns}"
 
 
 def heading(comparison: Comparison) -> str:

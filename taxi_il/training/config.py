@@ -61,7 +61,7 @@ class TrainingConfig(Checked):
     """The task written out, so that `params.json` re-runs without the task's files."""
     task_definition_of: Annotated[str | None, NO_FLAG] = None
     """The task that was written out. It shows whether `task` has since been edited."""
-    python_arguments: Annotated[tuple[Literal["make_env", "network", "expert"], ...], NO_FLAG] = ()
+    python_arguments: Annotated[tuple[Literal["make_env", "network", "expert", "partners"], ...], NO_FLAG] = ()
     """What `train` was handed that no file can hold, and that a resume or a repeat therefore needs again."""
     env_id: Annotated[
         str | None,
@@ -156,7 +156,7 @@ class TrainingConfig(Checked):
 
     sample: bool | None = None
     """The policy plays by sampling its actions, in validation and wherever it is loaded. Default: it plays greedily,
-    unless it is cloned from unsteady demonstrations or fine-tuned from a policy that samples."""
+    unless it is cloned from unsteady demonstrations or fine-tuned from a policy that samples, or its preset says so."""
     eval_every: Count = 100_000
     """Environment steps between evaluations, each followed by a checkpoint."""
     eval_episodes: Count = 16
@@ -174,10 +174,19 @@ class TrainingConfig(Checked):
     """Processes that step external environments. 0 steps them in this one."""
     threads: Natural = Field(default=0, le=1024)
     """CPU threads. 0 leaves PyTorch's choice."""
-    cuda_graphs: Annotated[bool, OFFLINE, Ignored(lambda run: run.is_on_cpu, "does nothing on a CPU")] = False
+    cuda_graphs: Annotated[
+        bool,
+        OFFLINE,
+        Ignored(lambda run: run.is_on_cpu, "does nothing on a CPU"),
+        Ignored(lambda run: run.has_partners, "does nothing with partners, who are dealt their worlds on the host"),
+    ] = False
     """On a GPU, replay the rollout and the update as CUDA graphs."""
     compile: Annotated[bool, OFFLINE] = False
     """Run the networks through torch.compile."""
+
+    @property
+    def has_partners(self) -> bool:
+        return False
 
     def given(self) -> dict[str, Any]:
         """The settings that were named, as against those left to their defaults."""

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -69,7 +69,10 @@ class TrainingLoop:
         out: Path,
         cluster: Cluster,
         callback: Callback | None = None,
+        inputs: Mapping[str, Any] | None = None,
     ) -> None:
+        """`inputs` are copied into the last checkpoint, for a resume to find there."""
+        self._inputs = inputs or {}
         self._learner, self._validate, self._config, self._cluster = learner, validate, config, cluster
         self._selection, self._folder = selection, RunFolder(out, config)
         self._steps_per_iteration = config.num_envs * config.horizon
@@ -265,5 +268,6 @@ class TrainingLoop:
             "selection": self._selection.state_dict(),
             "unevaluated": self._unevaluated,
             "clone": self._clone,
+            **self._inputs,
         }
         self._cluster.on_leader(lambda: self._folder.save_last(state))

@@ -15,6 +15,7 @@ class Purpose(IntEnum):
     SAMPLING = 5
     VERDICT = 6
     HOLDOUT = 7
+    PARTNERS = 8
 
 
 def seed_for(purpose: Purpose, *numbers: int) -> int:

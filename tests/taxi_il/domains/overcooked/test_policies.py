@@ -12,8 +12,8 @@ from scripts import evaluate as command
 from taxi_il import InputError, eval_agent, overcooked_v0
 from taxi_il.core.policy import FunctionPolicy
 from taxi_il.domains.registry import load_domain
-from taxi_il.evaluation.cross_play import Team
 from taxi_il.evaluation.episodes import evaluate
+from taxi_il.evaluation.partners import Beside, Partner, Pool
 from taxi_il.training.cluster import Cluster
 from taxi_il.utils.hardware import CPU
 
@@ -46,7 +46,8 @@ def test_a_policy_is_refused_on_another_grid_and_warns_of_other_pots():
 def test_a_team_seats_each_policy_in_its_own_place():
     domain = load_domain("cramped_room")
     north, east = (FunctionPolicy(domain.codec, lambda obs, own=own: dict.fromkeys(obs, own)) for own in (0, 2))
-    assert Team([east, north]).act(domain.training_batch(2, CPU, 0).reset()).tolist() == [[2, 0]] * 2
+    team = Beside("east", east, Pool([Partner("north", north)], domain))
+    assert team.act(domain.training_batch(2, CPU, 0).reset()).tolist() == [[2, 0], [0, 2]]
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
