@@ -16,7 +16,8 @@ from agents.networks.shield import Shield
 from agents.overcooked import network as kitchen_network
 from agents.overcooked.tuning import KitchenTuning
 from agents.presets.crowds import CrowdTuning
-from agents.taxi import fleet, fuel, routes, symbolic
+from agents.taxi import dispatch, fleet, fuel, routes, symbolic
+from agents.taxi.dispatch_shield import DispatchShield
 from agents.taxi.shield import Shield as FleetShield
 from agents.taxi.tuning import TaxiTuning
 from taxi_il.core.domain import Domain
@@ -34,6 +35,7 @@ _NETWORKS = {
     ("taxi", "routes"): Network(routes.build),
     ("taxi", "fuel"): Network(fuel.build),
     ("taxi", "fleet"): Network(fleet.build, FleetShield),
+    ("taxi", "dispatch"): Network(dispatch.build, DispatchShield),
     ("taxi", "grid"): Network(cnn_pair),
     ("taxi", "pixels"): Network(pixels.actor_and_critic),
     ("overcooked", "kitchen"): Network(kitchen_network.actor_and_critic),

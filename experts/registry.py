@@ -32,7 +32,7 @@ class Offer(NamedTuple):
 _EXPERTS: dict[str, dict[str, Offer]] = {
     TaxiDomain.kind: {
         "bfs": Offer(BfsAgent),
-        "planner": Offer(FleetPlanner, lambda taxis: taxis.task.options.num_taxis > 1),
+        "planner": Offer(FleetPlanner, lambda taxis: taxis.task.options.num_taxis > 1 or taxis.task.options.demand),
         "optimal": Offer(OptimalAgent),
     },
     Overcooked.kind: {"planner": Offer(KitchenPlanner, lambda kitchen: kitchen.num_players <= MAX_PLANNED_COOKS)},

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -77,12 +77,15 @@ class RolloutLearner(ABC):
 
     @torch.no_grad()
     def _collect(self) -> None:
-        rollout, env = self.rollout, self.env
+        rollout, env, actor = self.rollout, self.env, cast(Any, self.model.actor)
         if rollout.memories:
             rollout.memories.carry_over()
         with in_rollout(self.model):
             for time in range(rollout.horizon):
                 features, masks = rollout.record_state(time, env.latest)
+                # Some choices, such as where to wait, cancel out if they are drawn anew at each step.
+                if time % getattr(actor, "hold_steps", 1):
+                    actor.hold(features, rollout.features[time - 1], rollout.actions[time - 1])
                 rollout.actions[time] = self.choose_actions(time, features, masks)
                 actions = self.agent.actions_for(rollout.obs[time], features, rollout.actions[time])
                 rollout.record_step(time, env.step(rollout.for_all_players(actions)))

@@ -1,15 +1,18 @@
 """Turns the stop that the network chose for each taxi into one step without a collision.
 
-A taxi prefers the cells nearest to its stop. Where two want the same cell, or would swap, the one with the lower
-number goes first, unless the other is short of fuel. Nothing is played ahead.
+A taxi prefers the cells nearest to its stop. Where two want the same cell, or would swap, one has right of way. With a
+`shield_horizon`, a few orders of priority are played ahead as far as the chosen stops and the riders' drop-offs, and
+the quickest is followed. With none, the lower number goes first, unless the other taxi is short of fuel.
 """
 
 import torch
 from torch import Tensor
 
 from experts import PlannerAgent
+from experts.taxi.driving import Fleet, book_best_order
 from experts.taxi.planner import FleetPlanner
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
+from experts.taxi.routes import ROUTE, stop_cell
 from experts.taxi.traffic import book_cells, follow_bookings, run_in_traffic, stay_action
 from taxi_il.core.policy import Policy
 from taxi_il.core.preprocessors import Preprocessor
@@ -19,18 +22,25 @@ from taxi_il.domains.taxi.features.routes import FIRST_ACTION, IS_OPEN, IS_STATI
 from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOWHERE
 from taxi_il.sim.kernels import compiled
-from taxi_il.sim.records import Array, Rules, World
+from taxi_il.sim.records import Array, Record, Records, Rules, World
 
 
 class Shield:
     """A choice is a row of `fleet` features. A taxi with no open row waits, and makes way."""
 
-    def __init__(self, domain: TaxiDomain, preprocess: Preprocessor, device: torch.device) -> None:
+    def __init__(self, domain: TaxiDomain, preprocess: Preprocessor, device: torch.device, horizon: int = 0) -> None:
+        self.horizon = horizon
         self._tables, self.num_choices = domain.tables(device), preprocess.layout.num_stops
 
     def actions(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
-        chosen = features.take_along_dim(choices[..., None, None], dim=2)[:, :, 0].to(self._tables.device).contiguous()
-        return run_in_traffic(self._tables, keep_apart, obs, chosen).byte().argmax(-1).to(choices.device)
+        tables = self._tables
+        chosen = features.take_along_dim(choices[..., None, None], dim=2)[:, :, 0].to(tables.device).contiguous()
+        if self.horizon:
+            room = Records(tuple(choices.shape), ROUTE, tables.device), tables.spare_worlds(len(obs))
+            best = run_in_traffic(tables, look_ahead, obs, chosen, *room, self.horizon)
+        else:
+            best = run_in_traffic(tables, keep_apart, obs, chosen)
+        return best.byte().argmax(-1).to(choices.device)
 
     def choices_towards(self, features: Tensor, actions: Tensor) -> Tensor:
         first_actions = features[..., FIRST_ACTION : FIRST_ACTION + actions.shape[-1]] > 0
@@ -60,6 +70,12 @@ def _or_any_choice(features: Tensor, labels: Tensor) -> Tensor:
     return torch.where((labels & is_open).any(-1, keepdim=True), labels & is_open, possible)
 
 
+@compiled
+def _mark_way(rules: Rules, world: World, taxi: int, row: Array, best: Array) -> None:
+    for action in range(len(best)):
+        best[action] = row[FIRST_ACTION + action] != 0 if row[IS_OPEN] else action == stay_action(rules, world, taxi)
+
+
 @observing_kernel
 @compiled
 def keep_apart(
@@ -68,15 +84,59 @@ def keep_apart(
     distances = atlas.distances[world.variant]
     for taxi in range(rules.num_taxis):
         row, plan, cell = chosen[index, taxi], plans[index, taxi], world.taxis[taxi].cell
-        plan.goal, plan.priority = cell, IDLE
-        if row[IS_OPEN]:
-            plan.goal, plan.priority = row[STOP_CELL], AT_WORK
-            if row[IS_STATION]:
-                plan.priority = priority_to_refuel(rules, world, taxi, distances[plan.goal, cell])
-            for action in range(best.shape[2]):
-                best[index, taxi, action] = row[FIRST_ACTION + action] != 0
-        else:
-            best[index, taxi, stay_action(rules, world, taxi)] = True
+        plan.goal, plan.priority = (row[STOP_CELL], AT_WORK) if row[IS_OPEN] else (cell, IDLE)
+        if row[IS_OPEN] and row[IS_STATION]:
+            plan.priority = priority_to_refuel(rules, world, taxi, distances[plan.goal, cell])
+        _mark_way(rules, world, taxi, row, best[index, taxi])
     if rules.has_collisions:
         book_cells(rules, world, distances, plans[index], scratch[index])
+        follow_bookings(rules, world, plans[index], scratch[index], best[index])
+
+
+@compiled
+def _write_route(rules: Rules, world: World, distances: Array, taxi: int, row: Array, route: Record) -> None:
+    """The chosen stop, and then the riders' drop-offs, nearest first. Whom it will pick up later is not known."""
+    route.length, route.station, boarding = 0, NOWHERE, row[PASSENGER] - 1
+    if not row[IS_OPEN]:
+        return
+    if row[IS_STATION]:
+        route.station = row[STOP_CELL]
+    else:
+        route.stops[0], route.length = 2 * boarding + (world.passengers[boarding].carrier == taxi), 1
+    first = route.length
+    for index in range(0 if rules.pickup_only else rules.num_passengers):
+        if (world.passengers[index].carrier == taxi) != (index == boarding):
+            route.stops[route.length] = 2 * index + 1
+            route.length += 1
+    cell = row[STOP_CELL]
+    for place in range(first, route.length):
+        for later in range(place + 1, route.length):
+            own, other = route.stops[place], route.stops[later]
+            if distances[stop_cell(world, other), cell] < distances[stop_cell(world, own), cell]:
+                route.stops[place], route.stops[later] = other, own
+        cell = stop_cell(world, route.stops[place])
+
+
+@observing_kernel
+@compiled
+def look_ahead(
+    index: int,
+    rules: Rules,
+    world: World,
+    atlas: Array,
+    chosen: Array,
+    routes: Array,
+    spares: Array,
+    horizon: int,
+    plans: Array,
+    scratch: Array,
+    best: Array,
+) -> None:
+    distances = atlas.distances[world.variant]
+    for taxi in range(rules.num_taxis):
+        _write_route(rules, world, distances, taxi, chosen[index, taxi], routes[index, taxi])
+        _mark_way(rules, world, taxi, chosen[index, taxi], best[index, taxi])
+    if rules.has_collisions:
+        fleet = Fleet(distances, atlas.stations[world.variant], routes[index], plans[index], scratch[index])
+        book_best_order(rules, world, spares[index], fleet, horizon)
         follow_bookings(rules, world, plans[index], scratch[index], best[index])

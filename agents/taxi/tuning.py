@@ -17,6 +17,8 @@ _USUAL_PAIRS = 100
 _SMALLEST = {"num_envs": 16, "batch_size": 32, "buffer_capacity": 4096, "n_timesteps": 8192, "eval_every": 4096}
 _USUAL_TOKENS = 32
 """Pairs of a taxi and a passenger whom it weighs, as in `fleet4`."""
+_USUAL_ENTRIES = 6 * 16 * 12
+"""About those of a world's observations in `rush6`."""
 _REAL_ENVS, _REAL_EVAL_EPISODES = 16, 200
 """multi-taxi's worlds are stepped one by one, so many of them gain nothing."""
 
@@ -44,7 +46,8 @@ class TaxiTuning(Tuning):
     def scaled(self, tuned: Settings) -> Settings:
         taxis, variants = self.domain.task.options.num_taxis, self.domain.task.variants
         passengers = max(options.num_passengers for options in variants)
-        sized = tuned | (_for_fleet if tuned["features"] == "fleet" else _shrunk)(tuned, taxis, passengers)
+        sizing = {"fleet": _for_fleet, "dispatch": _for_dispatch}.get(tuned["features"], _shrunk)
+        sized = tuned | sizing(tuned, taxis, passengers)
         if self.config.backend == SIMULATOR:
             return sized
         horizon = sized["horizon"] * sized["num_envs"] // _REAL_ENVS
@@ -70,7 +73,24 @@ def _for_fleet(tuned: Settings, taxis: int, passengers: int) -> Settings:
     }
 
 
+def _for_dispatch(tuned: Settings, taxis: int, passengers: int) -> Settings:
+    """A rollout keeps each taxi's observation of each slot, which has a flag for each taxi."""
+    size = max(taxis * passengers * (6 + taxis) / _USUAL_ENTRIES, 1)
+    horizon = tuned["horizon"] if size < 8 else min(tuned["horizon"], 40)
+    num_envs = max(min(int(tuned["num_envs"] * tuned["horizon"] * 2 / (size * horizon)), tuned["num_envs"]), 8)
+    budget = Tuning.run_of(int(round(tuned["n_timesteps"] / size**0.5, -3)), tuned)
+    batch_size = max(int(tuned["batch_size"] / size**0.5), 64)
+    return budget | {
+        "num_envs": num_envs,
+        "horizon": horizon,
+        "batch_size": batch_size,
+        "eval_episodes": max(int(tuned["eval_episodes"] / size**0.5), 16),
+    }
+
+
 def _shape_of(task: Task) -> str:
+    if task.options.demand:
+        return "demand"
     if task.has_images or task.has_view:
         return "images" if task.has_images else "view"
     if task.options.num_taxis > 1:

@@ -52,6 +52,8 @@ def _has_tanks(rules: Rules, world: World) -> bool:
 @compiled
 def _is_affordable(rules: Rules, world: World) -> bool:
     """Whether to plan exactly. Driving does not change the answer, or taxis could oscillate between two plans."""
+    if rules.has_demand:  # the exact search is for finishing soonest
+        return False
     jobs, alive = 0, 0
     for taxi in range(rules.num_taxis):
         own = world.taxis[taxi]

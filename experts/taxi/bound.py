@@ -18,6 +18,7 @@ from taxi_il.sim.records import Records
 from taxi_il.utils.hardware import CPU
 
 DELIVERS_BY_DYING = "with passenger_fumble, a taxi can save steps by dying, which lets out all its riders at once"
+HAS_DEMAND = "with demand, the best play depends on requests that are yet to come"
 
 
 class LowerBound:
@@ -54,6 +55,8 @@ def finishing_steps(routes: Records) -> Tensor:
 
 def why_no_bound(options: Options) -> str | None:
     """Why routes that carry each passenger in one ride might not be the quickest, or would take too long to find."""
+    if options.demand:
+        return HAS_DEMAND
     if not options.pickup_only:
         seats = options.taxis[0].max_capacity or options.num_passengers
         if not options.no_intermediate_dropoff and (options.num_taxis > 1 or seats < options.num_passengers):

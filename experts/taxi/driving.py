@@ -6,9 +6,9 @@ choice can only change for a better one. Ranking taxis by the work they have lef
 each other back in turn along a corridor.
 """
 
+import math
 from typing import NamedTuple
 
-import numpy as np
 from torch import Tensor
 
 from experts.taxi.detours import around_wrecks
@@ -20,7 +20,7 @@ from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE, UNLIMITED
 from taxi_il.domains.taxi.sim.stops import mark_way, service_action
 from taxi_il.domains.taxi.sim.tables import Atlas, TaskTables
 from taxi_il.grid import UNREACHABLE
-from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu
+from taxi_il.sim.kernels import Kernel, compiled, compiled_for_cpu, compiled_once
 from taxi_il.sim.records import Array, Record, Records, Rules, World
 
 _PRIORITY_ORDERS = 16
@@ -29,14 +29,12 @@ _TO_STATION = -1
 """The place in its route of a taxi that refuels before its first stop."""
 
 
-class _Fleet(NamedTuple):
+class Fleet(NamedTuple):
     """One world's maps and routes, and room to book its cells."""
 
     distances: Array
     stations: Array
     routes: Array
-    places: Array
-    """How far along its route each taxi is."""
     plans: Array
     scratch: Array
 
@@ -46,7 +44,7 @@ def drive_routes(tables: TaskTables, obs: Tensor, routes: Records) -> Tensor:
 
     Sets `may_oscillate` on the route of a taxi that is pushed back.
     """
-    return run_in_traffic(tables, drive, obs, routes)
+    return run_in_traffic(tables, drive, obs, routes, tables.spare_worlds(len(obs)))
 
 
 @compiled
@@ -67,9 +65,9 @@ def _nearest_station(rules: Rules, world: World, distances: Array, stations: Arr
 
 
 @compiled
-def _aim(rules: Rules, world: World, fleet: _Fleet, taxi: int, order: int) -> None:
+def _aim(rules: Rules, world: World, fleet: Fleet, taxi: int, order: int) -> None:
     """Set the taxi's goal and priority. With nothing left to do it waits at a station, since waiting burns fuel."""
-    distances, route, place, plan = fleet.distances, fleet.routes[taxi], fleet.places[taxi], fleet.plans[taxi]
+    distances, route, place, plan = fleet.distances, fleet.routes[taxi], fleet.plans[taxi].place, fleet.plans[taxi]
     cell, rank = world.taxis[taxi].cell, _scramble(order, taxi)
     plan.prefers_across, plan.keeps_booking, plan.station = rank & 1, place < route.length, NOWHERE
     plan.goal, plan.priority, plan.passenger = cell, IDLE, NOBODY
@@ -90,9 +88,10 @@ def _aim(rules: Rules, world: World, fleet: _Fleet, taxi: int, order: int) -> No
 
 
 @compiled
-def _start_routes(fleet: _Fleet) -> None:
+def _start_routes(fleet: Fleet) -> None:
     for taxi in range(len(fleet.routes)):
-        fleet.places[taxi] = 0 if fleet.routes[taxi].station == NOWHERE else _TO_STATION
+        plan = fleet.plans[taxi]
+        plan.place, plan.finish = 0 if fleet.routes[taxi].station == NOWHERE else _TO_STATION, 0
 
 
 @compiled
@@ -126,51 +125,75 @@ def _advance(rules: Rules, world: World, distances: Array, taxi: int, plan: Reco
     return is_there and (plan.passenger != NOBODY or plan.station != NOWHERE)
 
 
-@compiled_for_cpu
-def _book_step(rules: Rules, world: World, fleet: _Fleet, order: int) -> None:
+@compiled_once
+def _book_step(rules: Rules, world: World, fleet: Fleet, order: int) -> None:
     for taxi in range(rules.num_taxis):
         _aim(rules, world, fleet, taxi, order)
     book_cells(rules, world, fleet.distances, fleet.plans, fleet.scratch)
 
 
-@compiled_for_cpu
-def _play_ahead(rules: Rules, world: World, fleet: _Fleet, order: int, horizon: int) -> tuple[int, float]:
-    """When the last taxi would finish, and the total cost, if traffic ended after `horizon` steps. Alters `world`."""
-    distances, _, routes, places, plans, _ = fleet
-    finishes = np.zeros(len(routes), np.int64)
+@compiled
+def _copy_world(rules: Rules, source: World, target: World) -> None:
+    """As much of it as an observation shows."""
+    for taxi in range(rules.num_taxis):
+        own, copy = source.taxis[taxi], target.taxis[taxi]
+        copy.cell, copy.fuel, copy.load, copy.engine_on, copy.dead = (
+            own.cell,
+            own.fuel,
+            own.load,
+            own.engine_on,
+            own.dead,
+        )
+    for index in range(rules.num_passengers):
+        own, copy = source.passengers[index], target.passengers[index]
+        copy.cell, copy.destination, copy.carrier = own.cell, own.destination, own.carrier
+
+
+@compiled_once
+def _play_ahead(rules: Rules, start: World, world: World, fleet: Fleet, order: int, horizon: int) -> tuple[int, float]:
+    """When the last taxi would finish, and the total cost, if traffic ended after `horizon` steps. `world` is spare."""
+    distances, _, routes, plans, _ = fleet
+    _copy_world(rules, start, world)
     _start_routes(fleet)
     for step in range(horizon):
         _book_step(rules, world, fleet, order)
         is_busy = False
         for taxi in range(len(routes)):
-            serves = _advance(rules, world, distances, taxi, plans[taxi])
-            if places[taxi] < routes[taxi].length:
-                places[taxi], finishes[taxi], is_busy = places[taxi] + serves, step + 1, True
+            plan = plans[taxi]
+            serves = _advance(rules, world, distances, taxi, plan)
+            if plan.place < routes[taxi].length:
+                plan.place, plan.finish, is_busy = plan.place + serves, step + 1, True
         if not is_busy:
             break
     last, total = 0, 0.0
     for taxi in range(len(routes)):
-        finish = finishes[taxi] + _steps_left(world, distances, routes[taxi], places[taxi], world.taxis[taxi].cell)
+        plan = plans[taxi]
+        finish = plan.finish + _steps_left(world, distances, routes[taxi], plan.place, world.taxis[taxi].cell)
         last, total = max(last, finish), total + route_cost(finish)
     return last, total
 
 
-@compiled_for_cpu
-def _best_order(rules: Rules, start: Array, fleet: _Fleet) -> int:
-    """`start` is the world, in an array of one."""
-    chosen, least = as_int64(0), (as_int64(UNLIMITED), np.inf)
-    trial = start.copy()
-    unhindered = _play_ahead(rules, trial[0], fleet, chosen, as_int64(0))[0]
+@compiled
+def _best_order(rules: Rules, world: World, spare: World, fleet: Fleet, horizon: int) -> int:
+    chosen, soonest, least = as_int64(0), as_int64(UNLIMITED), math.inf
+    unhindered = _play_ahead(rules, world, spare, fleet, chosen, as_int64(0))[0]
     if rules.has_pickup_order or rules.has_dropoff_order:
         unhindered = makespan(fleet.routes)  # with the waits
     for order in range(_PRIORITY_ORDERS):
-        trial = start.copy()
-        outcome = _play_ahead(rules, trial[0], fleet, order, min(_HORIZON, least[0]))
-        if outcome < least:
-            chosen, least = order, outcome
-        if least[0] <= unhindered:
+        last, total = _play_ahead(rules, world, spare, fleet, order, min(horizon, soonest))
+        if last < soonest or (last == soonest and total < least):
+            chosen, soonest, least = order, last, total
+        if soonest <= unhindered:
             break
     return chosen
+
+
+@compiled
+def book_best_order(rules: Rules, world: World, spare: World, fleet: Fleet, horizon: int) -> None:
+    """Aim each taxi along its route and book its next cell, in the order that plays out best over `horizon` steps."""
+    order = _best_order(rules, world, spare, fleet, horizon) if rules.has_collisions else as_int64(0)
+    _start_routes(fleet)
+    _book_step(rules, world, fleet, order)
 
 
 @compiled
@@ -190,6 +213,7 @@ def drive(
     obs: Array,
     atlas: Atlas,
     all_routes: Array,
+    spares: Array,
     all_plans: Array,
     all_scratch: Array,
     best: Array,
@@ -201,11 +225,8 @@ def drive(
             best[index, taxi, stay_action(rules, world, taxi)] = True
         return
     roads, distances = around_wrecks(variants, world, atlas.distances[world.variant])
-    fleet = _Fleet(distances, atlas.stations[world.variant], routes, np.empty(len(routes), np.int64), plans, scratch)
-    start = worlds[as_int64(index) : as_int64(index) + 1]
-    order = _best_order(roads[0], start, fleet) if rules.has_collisions else as_int64(0)
-    _start_routes(fleet)
-    _book_step(roads[0], world, fleet, order)
+    fleet = Fleet(distances, atlas.stations[world.variant], routes, plans, scratch)
+    book_best_order(roads[0], world, spares[index], fleet, as_int64(_HORIZON))
     for taxi in range(rules.num_taxis):
         plan, action = plans[taxi], _idle_action(rules, world, taxi)
         if plan.passenger != NOBODY:

@@ -13,6 +13,7 @@ from experts.taxi.routes import (
     route_cost,
     stop_cell,
 )
+from experts.taxi.waiting import insert_for_least_waiting, waiting_cost
 from taxi_il.domains.taxi.sim.records import NOBODY, NOWHERE
 from taxi_il.domains.taxi.sim.rules import is_waiting
 from taxi_il.sim.kernels import compiled, compiled_for_cpu
@@ -27,6 +28,7 @@ _GAIN = 1 - 1e-9
 def _copy(source: Record, target: Record) -> None:
     # Assigning the whole record would compile to an instruction for each of its bytes.
     target.length, target.steps, target.station = source.length, source.steps, source.station
+    target.cost = source.cost
     for place in range(source.length):
         target.stops[place] = source.stops[place]
 
@@ -70,10 +72,13 @@ def _change(
     """Take one passenger out of the route and put one in; either may be `NOBODY`. Returns the route's cost."""
     if leaves != NOBODY:
         remove_passenger(route, leaves)
-    if joins != NOBODY:
+    if joins != NOBODY and rules.has_demand:
+        insert_for_least_waiting(rules, world, distances, taxi, route, joins)
+    elif joins != NOBODY:
         _insert(rules, world, distances, taxi, route, joins)
     time_route(rules, world, distances, stations, taxi, route)
-    return route_cost(route.steps)
+    route.cost = waiting_cost(world, distances, taxi, route) if rules.has_demand else route_cost(route.steps)
+    return route.cost
 
 
 @compiled_for_cpu
@@ -87,11 +92,11 @@ def _relocate(
     if owner != NOBODY:
         _copy(routes[owner], trials[owner])
         without = _change(rules, world, distances, stations, owner, trials[owner], who, nobody)
-        least = _GAIN * route_cost(routes[owner].steps) - without
+        least = _GAIN * routes[owner].cost - without
     for taxi in range(len(routes)):
         if carrier == taxi or (carrier == NOBODY and not world.taxis[taxi].dead):
             _copy(trials[owner] if taxi == owner else routes[taxi], trials[-1])
-            before = without if taxi == owner else route_cost(routes[taxi].steps)
+            before = without if taxi == owner else routes[taxi].cost
             rise = _change(rules, world, distances, stations, taxi, trials[-1], nobody, who) - before
             if rise < least:
                 chosen, least = taxi, rise
@@ -114,7 +119,7 @@ def _swap(
     for other in range(len(owners)):
         partner = owners[other]
         if partner != taxi and is_waiting(world.passengers[other]):
-            allowed = _GAIN * (route_cost(routes[taxi].steps) + route_cost(routes[partner].steps))
+            allowed = _GAIN * (routes[taxi].cost + routes[partner].cost)
             _copy(routes[taxi], trials[taxi])
             _copy(routes[partner], trials[partner])
             cost = _change(rules, world, distances, stations, partner, trials[partner], other, who)
@@ -137,7 +142,8 @@ def search_routes(rules: Rules, world: World, distances: Array, stations: Array,
         changed = False
         for who in queue:
             changed |= _relocate(rules, world, distances, stations, routes, trials, owners, who)
-            if sweep and is_waiting(world.passengers[who]) and routes[owners[who]].steps == makespan(routes):
+            matters = rules.has_demand or routes[owners[who]].steps == makespan(routes)
+            if sweep and matters and is_waiting(world.passengers[who]):
                 changed |= _swap(rules, world, distances, stations, routes, trials, owners, who)
         if not changed:
             return

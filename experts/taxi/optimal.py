@@ -9,7 +9,7 @@ from torch import Tensor
 
 from experts.expert import NoOptimum
 from experts.taxi.assignment import assign_routes
-from experts.taxi.bound import DELIVERS_BY_DYING, affordable_starts, finishing_steps, why_no_bound
+from experts.taxi.bound import DELIVERS_BY_DYING, HAS_DEMAND, affordable_starts, finishing_steps, why_no_bound
 from experts.taxi.driving import drive_routes
 from experts.taxi.expert import TaxiExpert, taxi_domain_of
 from experts.taxi.one_taxi import Solved, rate_actions, rate_regrets, solve, table_shape
@@ -182,6 +182,8 @@ def _steps_allowed(options: Options) -> float:
 
 def _why_unsupported(options: Options, suits_joint_search: bool) -> str | None:
     """Why the planner cannot promise the optimum, if it cannot."""
+    if options.demand:
+        return HAS_DEMAND
     if any(options.rewards(taxi) != default_rewards(options.pickup_only) for taxi in range(options.num_taxis)):
         return "with a custom reward_table, the shortest episode need not be the best"
     if options.num_taxis == 1:

@@ -16,10 +16,10 @@ from taxi_il.grid import UNREACHABLE
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Record, Rules, World, record
 
-ROUTE = record("length steps station", "may_oscillate", stops=("i2", (2 * MAX_PASSENGERS,)))
+ROUTE = record("length steps station", "may_oscillate", cost="f8", stops=("i2", (2 * MAX_PASSENGERS,)))
 """`steps` includes refuelling. `station` is where to refuel before the first stop, or `NOWHERE`.
 
-`may_oscillate` marks a plan that the next step's might undo.
+`cost` is what local search minimises the sum of. `may_oscillate` marks a plan that the next step's might undo.
 """
 NEVER = UNLIMITED
 """The steps of a route that cannot be driven."""
@@ -49,7 +49,7 @@ def can_serve(rules: Rules, world: World, taxi: int, stop: int) -> bool:
 @compiled
 def clear_routes(routes: Array) -> None:
     for taxi in range(len(routes)):
-        routes[taxi].length, routes[taxi].steps, routes[taxi].station = 0, 0, NOWHERE
+        routes[taxi].length, routes[taxi].steps, routes[taxi].station, routes[taxi].cost = 0, 0, NOWHERE, 0.0
 
 
 @compiled

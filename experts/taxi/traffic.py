@@ -30,11 +30,12 @@ from taxi_il.grid.dead_ends import is_dead_end
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array, Records, Rules, World, record
 
-PLAN = record("passenger station goal priority next_cell tried", "prefers_across keeps_booking")
+PLAN = record("passenger station goal priority next_cell tried place finish", "prefers_across keeps_booking")
 """A taxi's notes for one step.
 
 `tried` has a bit for each move and for staying. Among equally good moves, `prefers_across` takes east or west first.
-Without `keeps_booking`, a taxi with nobody near keeps all its best actions.
+Without `keeps_booking`, a taxi with nobody near keeps all its best actions. When routes are played ahead,
+`place` is how far along its own the taxi is, and `finish` the step at which it was last busy.
 """
 
 

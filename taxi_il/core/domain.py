@@ -2,21 +2,24 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NoReturn, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
 import torch
 from torch import Tensor
 
 from taxi_il.core.batch import BatchEnv
 from taxi_il.core.codec import Codec
-from taxi_il.core.parts import Diagnostics, Peer, Recording
+from taxi_il.core.parts import Chart, Diagnostics, Peer, Recording
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.core.scoring import Scoring
 from taxi_il.core.transfer import Transfer
 from taxi_il.utils.errors import InputError, not_among
+
+if TYPE_CHECKING:
+    from taxi_il.core.policy import Policy
 
 SIMULATOR = "simulator"
 TASK_FORMAT_VERSION = 1
@@ -140,6 +143,10 @@ class Domain(ABC):
     def recording(self, mode: str) -> Recording:
         """`mode` says how it will be shown: `ansi` or `rgb_array`."""
         raise InputError(f"episodes of {self.name} cannot be drawn")
+
+    def charts(self, policies: Mapping[str, "Policy"], num_episodes: int, seed: int) -> list[Chart]:
+        """Its own, for the report of an evaluation of these policies."""
+        return []
 
     def diagnostics(self) -> Diagnostics | None:
         return None

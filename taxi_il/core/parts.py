@@ -1,4 +1,4 @@
-"""What a domain may offer besides its worlds: a peer to race, drawings, and diagnostics of failed episodes."""
+"""What a domain may offer besides its worlds: a peer to race, charts, drawings, and diagnostics of failures."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -11,6 +11,8 @@ from torch import Tensor
 from taxi_il.core.batch import BatchEnv, Step
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from taxi_il.core.domain import Domain
 
 
@@ -28,6 +30,14 @@ class Peer(NamedTuple):
     workload: Callable[[int], Workload]
     """For a number of worlds. It raises `InputError` where the peer is not installed."""
     is_batched: bool = False
+
+
+class Chart(NamedTuple):
+    """A section of the report."""
+
+    title: str
+    caption: str
+    figure: "Figure"
 
 
 class Recording(ABC):

@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from taxi_il.evaluation.comparison import Comparison, NamedPolicy
+from taxi_il.evaluation.comparison import RANDOM, Comparison, NamedPolicy
 from taxi_il.evaluation.config import XAxis
 from taxi_il.reports.curves import X_LABELS
 from taxi_il.reports.exports import write_csv, write_json
@@ -34,6 +34,9 @@ def write_report(
     """The worst episodes stand beside `reference`'s play from the same starts."""
     figures = curves_figure, spread_figure(comparison)
     curves, spread = (_png(figure.savefig) if figure else None for figure in figures)
+    # Random play would flatten the others, and one seed stands for its group.
+    shown = {own[0].name: own[0].policy for own in comparison.groups().values() if own[0].role != RANDOM}
+    charts = comparison.domain.charts(shown, comparison.num_episodes, comparison.seed)
     templates = Environment(loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined)
     templates.filters["inline"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
     templates.filters["value_and_interval"] = lambda cell: re.split(r" (?=[±[])", cell, maxsplit=1)
@@ -48,6 +51,7 @@ def write_report(
         x_axis=x_axis,
         x_label=X_LABELS[x_axis],
         spread=spread,
+        charts=[(chart, _png(chart.figure.savefig)) for chart in charts],
         worst=_worst_episodes(comparison, reference),
     )
     # The largest first, so that a limit on size replaces none of an earlier report's files.

@@ -90,6 +90,11 @@ def compiled(function: Function) -> Function:
     return cast(Function, _jit(function, _nrt=False, forceinline=True, error_model="numpy"))
 
 
+def compiled_once(function: Function) -> Function:
+    """As `compiled`, for a large function with several callers. Copying it into each would slow compiling."""
+    return cast(Function, _jit(function, _nrt=False, error_model="numpy"))
+
+
 def compiled_for_cpu(function: Function) -> Function:
     """Mark a function that allocates, and so cannot run in a CUDA kernel."""
     return cast(Function, _jit(function, _nrt=True))

@@ -52,6 +52,12 @@ class Records:
         self.shape, self.dtype = shape, dtype
         self.bytes = torch.zeros(*shape[:-1], shape[-1] * dtype.itemsize, dtype=torch.uint8, device=device)
 
+    @classmethod
+    def of(cls, records: np.ndarray, device: torch.device) -> "Records":
+        copy = cls(records.shape, records.dtype, device)
+        copy.store(records)
+        return copy
+
     def numpy(self) -> np.ndarray:
         """A view on the CPU, and a copy from a GPU."""
         records = self.bytes.cpu().numpy().view(self.dtype)

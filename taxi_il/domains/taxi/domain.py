@@ -13,8 +13,9 @@ from PIL import Image
 from torch import Tensor
 
 from taxi_il.core.batch import BatchEnv, Step
-from taxi_il.core.domain import ENV_TASK_NAME, SIMULATOR, FeatureSet
-from taxi_il.core.parts import Peer, Recording, Workload
+from taxi_il.core.domain import ENV_TASK_NAME, SIMULATOR
+from taxi_il.core.parts import Chart, Peer, Recording, Workload
+from taxi_il.core.policy import Policy
 from taxi_il.core.scoring import Scoring
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.domains.taxi.codec import TaxiCodec
@@ -33,7 +34,7 @@ from taxi_il.domains.taxi.envs.single_world import TaxiWorld
 from taxi_il.domains.taxi.envs.true_state import TrueState
 from taxi_il.domains.taxi.envs.view_codec import ViewCodec
 from taxi_il.domains.taxi.features.potential import bonus_left
-from taxi_il.domains.taxi.features.preprocessors import FEATURES
+from taxi_il.domains.taxi.features.preprocessors import FEATURES, features_for
 from taxi_il.domains.taxi.features.view import WholeMapTables
 from taxi_il.domains.taxi.images.batch import ObservedBatch
 from taxi_il.domains.taxi.images.camera import Camera
@@ -41,6 +42,7 @@ from taxi_il.domains.taxi.images.codecs import DrawingCodec, ImageCodec
 from taxi_il.domains.taxi.sim.simulator import Simulator
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.transfer import TaxiTransfer
+from taxi_il.domains.taxi.waits import dispatch_scoring
 from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.options import Options
 from taxi_il.domains.taxi.world.starts import Start, load_starts
@@ -50,8 +52,12 @@ from taxi_il.envs.external.host_batch import HostBatch, env_seeds
 from taxi_il.envs.external.worker_batch import training_envs
 from taxi_il.envs.workloads import random_play
 from taxi_il.sim.kernels import kernel_device
+from taxi_il.training.seeds import Purpose
 from taxi_il.utils.errors import InputError, not_among
 from taxi_il.utils.hardware import CPU
+
+_TEST_DAYS = 2000
+"""Each holds dozens of requests."""
 
 
 class TaxiDomain(SimulatedDomain):
@@ -78,20 +84,26 @@ class TaxiDomain(SimulatedDomain):
         self.task, self.name, self.codec = task, task.name, _codec_for(task, backend, true_state)
         self.backend, self.workers, self.starts, self.true_state = backend, workers, starts, true_state
         self.is_simulated, self.step_limit = backend == SIMULATOR, task.options.step_limit
-        if default := "pixels" if task.has_images else "grid" if task.has_view else None:
-            self.features = FeatureSet({default: FEATURES[default]} | FEATURES)
+        self.features = features_for(task)
+        own_traits: dict[str, Any] = {}
+        if demand := task.options.demand:
+            if not self.is_simulated:
+                raise InputError(f"multi-taxi has no demand, so {task.name} needs the simulator")
+            self.scoring = dispatch_scoring(task.options)
+            # Each day of a log once, or the intervals would take a few days for many.
+            own_traits["test_episodes"] = len(demand.days(task.options.day_length, Purpose.TEST)) or _TEST_DAYS
         if not self.is_simulated:
             import_multi_taxi()
+            own_traits = {"is_simulated": False, "evaluation_batch_size": 16, "test_episodes": 100}
         # A policy for multi-taxi's images must learn from those, since ours look different.
         has_real_images = task.has_images and true_state and true_state.is_real
-        off_the_simulator = {"is_simulated": False, "evaluation_batch_size": 16, "test_episodes": 100}
         super().__init__(
             shares_reward=task.options.num_taxis > 1,
             shapes_rewards=True,
             has_chance=any(options.is_stochastic for options in task.variants),
             num_given_starts=len(starts or ()),
             backends=self.backends[::-1] if has_real_images else self.backends,
-            **({} if self.is_simulated else off_the_simulator),
+            **own_traits,
         )
         if len(task.variants) > 1 and (starts or not self.is_simulated):
             raise InputError(f"{task.name} has many variants, so it needs the simulator and takes no given starts")
@@ -147,7 +159,9 @@ class TaxiDomain(SimulatedDomain):
         self, num_envs: int, device: torch.device, seed: int = 0, first_world: int = 0, restarts: bool = True
     ) -> Simulator:
         given = self.starts[first_world : first_world + num_envs] if self.starts and not restarts else None
-        return Simulator(self.tables(device), num_envs, seed, first_world, given, restarts)
+        return Simulator(
+            self.tables(device), num_envs, seed, first_world, given, restarts, getattr(seed, "purpose", None)
+        )
 
     def training_batch(self, num_envs: int, device: torch.device, seed: int, first_world: int = 0) -> BatchEnv:
         if self.is_simulated:
@@ -183,8 +197,14 @@ class TaxiDomain(SimulatedDomain):
     def transfer(self) -> TaxiTransfer:
         return TaxiTransfer(self)
 
-    def diagnostics(self) -> TaxiDiagnostics:
-        return TaxiDiagnostics(self, self._steps_across)
+    def charts(self, policies: Mapping[str, Policy], num_episodes: int, seed: int) -> list[Chart]:
+        from taxi_il.domains.taxi.wait_charts import dispatch_charts  # only a report waits for Matplotlib
+
+        return dispatch_charts(self, policies, num_episodes, seed) if self.task.options.demand and policies else []
+
+    def diagnostics(self) -> TaxiDiagnostics | None:
+        """A day of requests has no end to reach, and so no deadlock short of it."""
+        return None if self.task.options.demand else TaxiDiagnostics(self, self._steps_across)
 
     def potential(self, obs: Tensor) -> Tensor:
         return bonus_left(self.tables(obs.device), obs)
@@ -203,13 +223,13 @@ class TaxiDomain(SimulatedDomain):
         world = TaxiWorld(self.task, render_mode, self.task.has_view, self.tables(CPU))
         return (SimultaneousEnv if is_fleet else GymEnv)(self, render_mode, world)
 
-    def peer(self) -> Peer:
+    def peer(self) -> Peer | None:
         def one_real_env(num_envs: int) -> Workload:
             real = import_multi_taxi()
             make = real.multi_taxi_v0.parallel_env if self.traits.shares_reward else real.single_taxi_v0.gym_env
             return random_play(make(**real_keywords(self.task.variants[0])), self.step_limit)
 
-        return Peer("multi-taxi", one_real_env)
+        return None if self.task.options.demand else Peer("multi-taxi", one_real_env)
 
     @cached_property
     def _steps_across(self) -> int:
@@ -236,6 +256,10 @@ class _Scenes(Recording):
     def __init__(self, domain: TaxiDomain) -> None:
         self.domain, self._variants = domain, domain.task.variants
         self.scenes: list[Scene] = []
+        if domain.task.options.demand:
+            self.legend = (
+                "Each picture is the end of the day's longest wait. A disc is a caller, with the steps waited."
+            )
 
     def keep(self, step: Step, batch: Any) -> None:
         self.scenes.append(Scene.read(self._variants, step.obs[0].cpu().numpy()))
@@ -247,5 +271,9 @@ class _Scenes(Recording):
         return draw_picture(self.scenes[step], self.scenes[max(step - _TRAIL_STEPS, 0) : step + 1])
 
     def overview(self) -> Image.Image:
-        """The start, with every move that followed."""
+        """The start, with every move that followed. A day has too many, so it shows its longest wait."""
+        if self._variants[0].demand:
+            waits = [max((caller.since_call or 0 for caller in scene.waiting), default=0) for scene in self.scenes]
+            end = waits.index(max(waits))
+            return draw_picture(self.scenes[end], self.scenes[end - waits[end] : end + 1])
         return draw_picture(self.scenes[0], self.scenes)

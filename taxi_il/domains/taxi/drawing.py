@@ -57,10 +57,14 @@ class Passenger:
     destination: Place | None
     carrier: int | None
     has_arrived: bool
+    since_call: int | None
+    """In steps, with `demand`."""
+    colour: str
 
     @property
-    def colour(self) -> str:
-        return _PASSENGER_COLOURS[self.number % len(_PASSENGER_COLOURS)]
+    def label(self) -> int | str:
+        """With `demand` a passenger's number changes as others leave, so a picture shows the wait instead."""
+        return self.number if self.since_call is None else self.since_call if self.carrier is None else ""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class Scene:
     options: Options
     taxis: list[Taxi]
     passengers: list[Passenger]
+    clock: int | None
+    """With `demand`."""
 
     @classmethod
     def read(cls, variants: Sequence[Options], obs: np.ndarray) -> "Scene":
@@ -78,9 +84,11 @@ class Scene:
         ]
         taxis = [_read_taxi(number, view) for number, view in enumerate(views)]
         witness = next((view for taxi, view in zip(taxis, views, strict=True) if taxi.place), None)
-        numbers = range(options.num_passengers)
+        if witness is None:
+            return cls(options, taxis, [], None)
+        slots = [_read_passenger(number, witness, len(taxis)) for number in range(options.num_passengers)]
         return cls(
-            options, taxis, [_read_passenger(number, witness, len(taxis)) for number in numbers] if witness else []
+            options, taxis, [own for own in slots if not (options.demand and own.has_arrived)], witness.get("clock")
         )
 
     @property
@@ -101,13 +109,16 @@ def _read_taxi(number: int, view: dict[str, int]) -> Taxi:
 def _read_passenger(number: int, view: dict[str, int], num_taxis: int) -> Passenger:
     own = f"passenger_{number}_"
     carriers = (taxi for taxi in range(num_taxis) if view.get(f"{own}in_taxi_{taxi}") or view.get(f"{own}picked_up"))
-    delivers = f"{own}arrived" in view
+    delivers, since_call = f"{own}arrived" in view, view.get(f"{own}steps_since_call")
+    identity = number if since_call is None else view["clock"] - since_call
     return Passenger(
         number,
         place=(view[f"{own}location_row"], view[f"{own}location_col"]),
         destination=(view[f"{own}destination_row"], view[f"{own}destination_col"]) if delivers else None,
         carrier=next(carriers, None),
         has_arrived=view.get(f"{own}arrived") == 1,
+        since_call=since_call,
+        colour=_PASSENGER_COLOURS[identity % len(_PASSENGER_COLOURS)],
     )
 
 
@@ -143,7 +154,10 @@ def draw_text(scene: Scene, coloured: bool = False) -> str:
         fuel = "" if taxi.fuel is None else f"fuel {taxi.fuel}/{options.taxis[taxi.number].max_fuel}"
         facts = ", ".join(filter(None, [taxi.condition, fuel, f"carries {riders}" if riders else "no riders"]))
         lines.append(f"{paint(f'T{taxi.number}', taxi.colour, INK)} {facts}")
-    if not options.pickup_only:
+    if options.demand:
+        waits = ", ".join(f"{paint(f'P{own.number}', own.colour)} for {own.since_call}" for own in scene.waiting)
+        lines.append(f"waiting: {waits or 'nobody'}")
+    elif not options.pickup_only:
         arrived = sum(passenger.has_arrived for passenger in scene.passengers)
         lines.append(f"delivered {arrived}/{options.num_passengers}")
     return "\n".join(lines)
@@ -153,6 +167,7 @@ def draw_picture(scene: Scene, history: Sequence[Scene] = ()) -> Image.Image:
     """The map over a strip of fuel and riders, always of one size for a task. `history` is drawn as trails.
 
     A disc is a waiting passenger, a frame of the same colour and number its destination, and a tick an arrival.
+    With `demand`, a disc's number is the steps waited, and a ring marks a new call.
     """
     options = scene.options
     board = _Board(options.domain_map)
@@ -227,7 +242,7 @@ def _draw_contents(pen: Pen, board: _Board, scene: Scene) -> None:
             if passenger.has_arrived:
                 tick = [(x + right * cell, y + down * cell) for right, down in ((-0.2, 0), (-0.06, 0.15), (0.2, -0.16))]
                 pen.line(tick, passenger.colour, 0.08 * cell)
-            else:
+            elif passenger.since_call is None:
                 pen.text((x, y), passenger.number, 0.42 * cell, passenger.colour)
     crowds: dict[Place, list[Taxi | Passenger]] = defaultdict(list)
     things: list[Taxi | Passenger] = [*scene.taxis, *scene.waiting]
@@ -246,7 +261,9 @@ def _draw_contents(pen: Pen, board: _Board, scene: Scene) -> None:
 
 def _draw_passenger(pen: Pen, centre: Point, size: float, passenger: Passenger) -> None:
     pen.box(centre, (size + 2, size + 2), passenger.colour, radius=size, edge=PAPER)
-    pen.text(centre, passenger.number, 0.62 * size, PAPER)
+    pen.text(centre, passenger.label, 0.62 * size, PAPER)
+    if passenger.since_call == 0:
+        pen.box(centre, (1.6 * size, 1.6 * size), None, radius=size, edge=passenger.colour, line=2)
 
 
 def _draw_taxi(pen: Pen, centre: Point, size: float, taxi: Taxi, is_numbered: bool) -> None:

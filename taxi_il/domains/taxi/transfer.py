@@ -22,6 +22,12 @@ class TaxiTransfer(Transfer):
         if features in ("routes", "fuel", "fleet"):
             return {"kind of environment": self.domain.kind}
         options = self.domain.task.variants[0]
+        if features == "dispatch":  # it learns where and when people call
+            return {
+                "kind of environment": self.domain.kind,
+                "map": options.domain_map,
+                "demand or length of the day": options.demand and options.step_limit,
+            }
         layout = {
             "kind of environment": self.domain.kind,
             "map": [variant.domain_map for variant in self.domain.task.variants],
@@ -43,6 +49,12 @@ class TaxiTransfer(Transfer):
             values += [(name, getattr(taxi, name)) for taxi in options.taxis for name in _TAXI_RULES]
             values += [("drop-offs", not options.pickup_only), ("other taxis", options.num_taxis > 1)]
         return {rule_text(name, value) for name, value in values if value}
+
+    def unfamiliar_rules(self, other: Any) -> list[str]:
+        demand = other.task.options.demand if other.kind == self.domain.kind else None
+        return super().unfamiliar_rules(other) + ["this demand"] * (
+            demand not in (None, self.domain.task.options.demand)
+        )
 
     def aligned(self, other: Any) -> Any:
         task = self.domain.task

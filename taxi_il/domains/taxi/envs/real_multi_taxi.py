@@ -58,6 +58,7 @@ def options_of_real(env: Any) -> Options:
             real.stochastic_action_function.saf_dict[agent].probs_dict for agent in real.possible_agents
         ],
         "step_limit": lambda: None,
+        "demand": lambda: None,
         # For a taxi without images it says 0.
         "field_of_view": lambda: [
             None if real.observation_type[agent] == ObservationType.SYMBOLIC else real.field_of_view[agent]

@@ -120,6 +120,8 @@ class SingleWorld(TaxiWorld):
 
     def set_state(self, state: State, staying: Container[str] = ()) -> None:
         """With `clear_dead_taxis`, a dead taxi is out of the episode unless it is among `staying`."""
+        if self.options.demand:
+            raise InputError("a State lacks the requests to come; with demand, give reset a start with its requests")
         self._records.write(state, staying)
         self.simulator.resume()
         self.begin()
@@ -128,6 +130,8 @@ class SingleWorld(TaxiWorld):
         return [agent for agent, is_in in zip(self.agents, self._taxis["in_episode"], strict=False) if is_in]
 
     def is_solved(self) -> bool:
+        if self.options.demand:
+            return False
         mark, solved = self._judge
         mark()
         return solved.item()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from taxi_il.core.domain import Features, FeatureSet
 from taxi_il.core.preprocessors import OneHot, Preprocessor
+from taxi_il.domains.taxi.features.dispatch import NUM_COLUMNS, NUM_STOPS, write_dispatch
 from taxi_il.domains.taxi.features.fleet import fleet_layout, fleet_shape, write_fleet
 from taxi_il.domains.taxi.features.grid import grid_shape, write_grid
 from taxi_il.domains.taxi.features.pixels import Pixels
@@ -38,11 +39,7 @@ class _FleetPreprocessor:
     dtype = torch.int16
 
     def __init__(self, domain: Any, device: torch.device) -> None:
-        if not sees_the_fleet(domain.task):
-            warnings.warn(
-                f"fleet features show each taxi the others, though {domain.name} lacks can_see_other_taxi_info",
-                stacklevel=2,
-            )
+        _warn_if_blind(domain, "fleet")
         self._tables = domain.tables(device)
         self.layout = fleet_layout(self._tables)
         self.shape: tuple[int, ...] = fleet_shape(self.layout)
@@ -51,6 +48,20 @@ class _FleetPreprocessor:
         tables, shape = self._tables, (obs.shape[1], *self.shape)
         scratch = torch.empty(len(obs), tables.num_passengers, dtype=torch.int32, device=tables.device)
         return tables.compute(write_fleet, obs, tables.atlas, self.layout, scratch, shape=shape, dtype=self.dtype)
+
+
+class _DispatchPreprocessor:
+    dtype, layout = torch.int16, None
+    shape: tuple[int, ...] = (1 + NUM_STOPS, NUM_COLUMNS)
+
+    def __init__(self, domain: Any, device: torch.device) -> None:
+        _warn_if_blind(domain, "dispatch")
+        self._tables = domain.tables(device)
+
+    def __call__(self, obs: Tensor) -> Tensor:
+        tables, shape = self._tables, (obs.shape[1], *self.shape)
+        scratch = torch.empty(*obs.shape[:2], tables.num_passengers + 1, dtype=torch.int64, device=tables.device)
+        return tables.compute(write_dispatch, obs, tables.atlas, scratch, shape=shape, dtype=self.dtype)
 
 
 class _FlatPreprocessor(OneHot):
@@ -68,6 +79,14 @@ class _FlatPreprocessor(OneHot):
 def sees_the_fleet(task: Task) -> bool:
     taxis = [taxi for options in task.variants for taxi in options.taxis]
     return task.options.num_taxis == 1 or all(taxi.can_see_other_taxi_info for taxi in taxis)
+
+
+def _warn_if_blind(domain: Any, features: str) -> None:
+    if not sees_the_fleet(domain.task):
+        warnings.warn(
+            f"{features} features show each taxi the others, though {domain.name} lacks can_see_other_taxi_info",
+            stacklevel=3,
+        )
 
 
 def _symbolic(domain: Any, device: torch.device) -> Preprocessor:
@@ -137,6 +156,14 @@ FEATURES = FeatureSet(
             are_joint=True,
             instead_for_own_network="routes",
         ),
+        _offer(
+            "dispatch",
+            _DispatchPreprocessor,
+            note="dispatch features hand the network the clock and how soon each taxi could be where, and a one-step "
+            "shield drives; it learns who serves whom, and where to wait.",
+            are_joint=True,
+            instead_for_own_network="routes",
+        ),
         _offer("pixels", Pixels),
         _offer(
             "fuel",
@@ -147,6 +174,13 @@ FEATURES = FeatureSet(
         ),
     ]
 )
+
+
+def features_for(task: Task) -> FeatureSet:
+    if task.options.demand:
+        return FeatureSet({"dispatch": FEATURES["dispatch"]} | FEATURES)
+    default = "pixels" if task.has_images else "grid" if task.has_view else FEATURES.default
+    return FeatureSet({name: FEATURES[name] for name in (default, *FEATURES) if name != "dispatch"})
 
 
 def _the_one_layout(domain: Any, features: str) -> Options:

@@ -56,14 +56,15 @@ def _write_passenger(rules: Rules, world: World, index: int, rows: Array) -> Non
             at += 1
         if rules.has_dropoff_order:
             row[at] = rules.ranks[index].dropoff
+        if rules.has_demand:
+            row[at] = world.steps - world.called_at[index]
 
 
 @compiled
 def passenger_at(rules: Rules, taxi: int, index: int) -> int:
     """Where a passenger's entries begin in a taxi's observation."""
-    entries = (
-        (2 if rules.pickup_only else 5) + rules.num_taxis + int(rules.has_pickup_order) + int(rules.has_dropoff_order)
-    )
+    extras = int(rules.has_pickup_order) + int(rules.has_dropoff_order) + int(rules.has_demand)
+    entries = (2 if rules.pickup_only else 5) + rules.num_taxis + extras
     return taxi_rules(rules, taxi).entries_for_taxis + index * entries
 
 
@@ -76,6 +77,8 @@ def write_observations(rules: Rules, world: World, rows: Array) -> None:
         if taxi_rules(rules, taxi).can_see_other_taxi_info:
             for nth in range(count_taxis(rules, world) - 1):
                 at = _write_taxi(rules, world, other_taxi(taxi, nth), row, at)
+        if rules.has_demand:
+            row[at] = world.steps
         if rules.names_variant:
             for spare in range(passenger_at(rules, taxi, rules.num_passengers), len(row) - 1):
                 row[spare] = 0
@@ -104,7 +107,7 @@ def _read_taxi(rules: Rules, world: World, taxi: int, row: Array) -> None:
 
 @compiled
 def read_world(variants: Array, world: World, rows: Array) -> Rules:
-    """Rebuild a world from its taxis' observations, and return its rules. Step counts are not observed."""
+    """Rebuild a world from its taxis' observations, and return its rules. Only `demand` has a clock."""
     world.variant = rows[0, rows.shape[1] - 1] if len(variants) > 1 else 0
     rules = variants[world.variant]
     witness = 0
@@ -113,6 +116,8 @@ def read_world(variants: Array, world: World, rows: Array) -> Rules:
         if rows[taxi, 0] != ABSENT:
             witness = taxi
     row = rows[witness]
+    if rules.has_demand:
+        world.steps = min(max(row[passenger_at(rules, witness, 0) - 1], 0), rules.step_limit)
     for passenger_index in range(count_passengers(rules, world)):
         passenger, at = world.passengers[passenger_index], passenger_at(rules, witness, passenger_index)
         passenger.cell, passenger.carrier = _read_place(rules, row, at), NOBODY
@@ -122,6 +127,8 @@ def read_world(variants: Array, world: World, rows: Array) -> Rules:
             if row[at + taxi] == 1:
                 passenger.carrier = taxi
                 world.taxis[taxi].load += 1
+        if rules.has_demand:
+            world.called_at[passenger_index] = world.steps - min(max(row[at + rules.num_taxis], 0), world.steps)
     return rules
 
 

@@ -16,6 +16,7 @@ from taxi_il.grid.bookings import NOWHERE as NOWHERE
 from taxi_il.sim.records import record, world_record
 
 NO_ACTION = -1
+NOT_YET = -1
 UNLIMITED = 2**30
 NUM_MOVES = len(MOVES)
 STATION_KINDS = {"F": 1, "G": 2}
@@ -49,6 +50,9 @@ CELL = record("row col station_kind padding", neighbours=("i4", (NUM_MOVES,)))
 
 TAXI = record("cell previous_cell fuel steps load events performed", "engine_on collided dead in_episode", reward="f8")
 PASSENGER = record("cell destination carrier")
+TRIP = record("step origin destination")
+REQUEST = record("step origin destination picked_up delivered")
+"""The last two are steps, or `NOT_YET`."""
 
 
 def capacity(needed: int, smallest: int) -> int:
@@ -64,7 +68,7 @@ def rules_dtype(taxis: int, passengers: int, actions: int, cells: int) -> np.dty
         "pickup_only no_intermediate_dropoff intermediate_dropoff_reward_by_distance distinct_taxi_initial_locations "
         "distinct_passenger_initial_pickups distinct_passenger_dropoffs allow_collided_taxis_on_reset "
         "allow_arrived_passengers_on_reset clear_dead_taxis has_pickup_order has_dropoff_order has_collisions "
-        "taxis_are_alike names_variant",
+        "taxis_are_alike names_variant has_demand",
         taxis=(TAXI_RULES, (taxis,)),
         ranks=(RANKS, (passengers,)),
         actions=(ACTION, (taxis, actions)),
@@ -75,15 +79,23 @@ def rules_dtype(taxis: int, passengers: int, actions: int, cells: int) -> np.dty
 
 
 @cache
-def world_dtype(taxis: int, passengers: int, with_scratch: bool = True) -> np.dtype:
+def world_dtype(taxis: int, passengers: int, with_scratch: bool = True, requests: int = 0) -> np.dtype:
     """The scratch holds an occupancy grid, folded to a size that depends on the fleet and not on the map.
 
     `first_on` has a taxi for each slot, and `next_on` leads on to the others there. For an environment's `info`, it
     also notes whom each taxi last picked up, whether it had a rider for its last drop-off, and how much it refuelled.
     Checkpoints leave all this out.
+
+    With room for `requests`, it holds a whole day's, and counts how many have come how far. `given_day` is 1 plus the
+    day of a log to play, or 0 for any.
     """
     fields: dict[str, Any] = {"taxis": (TAXI, (taxis,)), "passengers": (PASSENGER, (passengers,))}
     if with_scratch:
         fields |= {"first_on": ("i1", (capacity(4 * taxis, 1),)), "next_on": ("i1", (taxis,))}
         fields |= {"boarded": ("i1", (taxis,)), "had_rider": ("i1", (taxis,)), "refuelled": ("i4", (taxis,))}
-    return world_record(record(**fields))
+        fields |= {"called_at": ("i4", (passengers,))}
+    if not requests:
+        return world_record(record(**fields))
+    fields |= {"request_in": ("i4", (passengers,)), "requests": (REQUEST, (requests,))}
+    counts = "num_requests num_called num_admitted num_open num_picked_up num_delivered"
+    return world_record(record(f"given_day {counts}", **fields))

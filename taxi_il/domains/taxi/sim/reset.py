@@ -9,17 +9,17 @@ from taxi_il.sim.streams import draw_below
 
 
 @compiled
-def _draw_cell(rules: Rules, world: World) -> int:
+def draw_cell(rules: Rules, world: World) -> int:
     return rules.free_cells[draw_below(world, rules.num_free_cells)]
 
 
 @compiled
-def _place_taxis(rules: Rules, world: World) -> None:
+def place_taxis(rules: Rules, world: World) -> None:
     for taxi in range(count_taxis(rules, world)):
         keeps_clear = taxi_rules(rules, taxi).can_collide and not rules.allow_collided_taxis_on_reset
         taken = True
         while taken:
-            cell = world.taxis[taxi].cell = _draw_cell(rules, world)
+            cell = world.taxis[taxi].cell = draw_cell(rules, world)
             taken = False
             for other in range(taxi):
                 must_differ = rules.distinct_taxi_initial_locations or (
@@ -34,7 +34,7 @@ def _place_passengers(rules: Rules, world: World) -> None:
         world.passengers[index].destination = NOWHERE
         taken = True
         while taken:
-            cell = world.passengers[index].cell = _draw_cell(rules, world)
+            cell = world.passengers[index].cell = draw_cell(rules, world)
             taken = False
             if rules.distinct_passenger_initial_pickups:
                 for other in range(index):
@@ -47,7 +47,7 @@ def _place_destinations(rules: Rules, world: World) -> bool:
     for index in range(count_passengers(rules, world)):
         taken = True
         while taken:
-            cell = world.passengers[index].destination = _draw_cell(rules, world)
+            cell = world.passengers[index].destination = draw_cell(rules, world)
             taken = cell == world.passengers[index].cell and not rules.allow_arrived_passengers_on_reset
             if rules.distinct_passenger_dropoffs:
                 if taken:
@@ -91,7 +91,7 @@ def resume_episode(rules: Rules, world: World) -> None:
 
 @compiled
 def draw_episode(rules: Rules, world: World) -> None:
-    _place_taxis(rules, world)
+    place_taxis(rules, world)
     placed = False
     while not placed:
         _place_passengers(rules, world)

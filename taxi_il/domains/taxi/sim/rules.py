@@ -307,7 +307,7 @@ def advance(rules: Rules, world: World, actions: Array) -> tuple[Outcome, bool]:
                 world.taxis[taxi].collided = True
                 _happen(rules, world, taxi, Event.COLLISION)
 
-    solved = jobs_left(rules, world) == 0
+    solved = not rules.has_demand and jobs_left(rules, world) == 0
     all_dead, fumbled = True, False
     for taxi in range(count_taxis(rules, world)):
         own = world.taxis[taxi]
@@ -324,7 +324,7 @@ def advance(rules: Rules, world: World, actions: Array) -> tuple[Outcome, bool]:
             _let_riders_out(rules, world, taxi)
             fumbled = True
 
-    if jobs_left(rules, world) == 0 if fumbled else solved:
+    if jobs_left(rules, world) == 0 if fumbled and not rules.has_demand else solved:
         return Outcome.SOLVED, False
     if all_dead or world.steps >= rules.step_limit:
         return _cause_of_failure(rules, world), not all_dead

@@ -6,23 +6,25 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from taxi_il.domains.taxi.sim.arrivals import advance_day, begin_day, start_day
+from taxi_il.domains.taxi.sim.days import trip_records, with_demand
 from taxi_il.domains.taxi.sim.lookups import count_taxis
 from taxi_il.domains.taxi.sim.observe import write_observations
-from taxi_il.domains.taxi.sim.records import NOWHERE, world_dtype
+from taxi_il.domains.taxi.sim.records import NOT_YET, NOWHERE, TRIP, capacity, world_dtype
 from taxi_il.domains.taxi.sim.reset import begin_episode, draw_episode, resume_episode
 from taxi_il.domains.taxi.sim.rules import advance
 from taxi_il.domains.taxi.sim.tables import TaskTables
 from taxi_il.domains.taxi.world.events import Outcome
-from taxi_il.domains.taxi.world.starts import Places, Start
+from taxi_il.domains.taxi.world.starts import Places, Start, room_for_requests
 from taxi_il.sim.kernels import compiled
-from taxi_il.sim.records import Array, Rules, World
+from taxi_il.sim.records import Array, Records, Rules, World
 from taxi_il.sim.simulator import SPECIALISE_FROM, BatchSimulator, Simulated
 from taxi_il.sim.stepping import Dynamics, Result
+from taxi_il.training.seeds import Purpose
 
 
 @compiled
-def _advance(rules: Rules, world: World, actions: Array, out: Result) -> tuple[bool, int]:
-    outcome, cut = advance(rules, world, actions)
+def _report(rules: Rules, world: World, outcome: Outcome, cut: bool, out: Result) -> tuple[bool, int]:
     ended = outcome != Outcome.UNKNOWN
     for taxi in range(count_taxis(rules, world)):
         own = world.taxis[taxi]
@@ -35,6 +37,17 @@ def _advance(rules: Rules, world: World, actions: Array, out: Result) -> tuple[b
 
 
 @compiled
+def _advance(rules: Rules, world: World, actions: Array, out: Result) -> tuple[bool, int]:
+    outcome, cut = advance(rules, world, actions)
+    return _report(rules, world, outcome, cut, out)
+
+
+@compiled
+def _advance_day(rules: Rules, world: World, actions: Array, out: Result) -> tuple[bool, int]:
+    return _report(rules, world, advance_day(rules, world, actions), False, out)[0], Outcome.UNKNOWN.value
+
+
+@compiled
 def _mark_living(rules: Rules, world: World, rows: Array, acts: Array) -> None:
     for taxi in range(count_taxis(rules, world)):
         acts[taxi] = not world.taxis[taxi].dead
@@ -42,10 +55,11 @@ def _mark_living(rules: Rules, world: World, rows: Array, acts: Array) -> None:
 
 DYNAMICS = Dynamics(draw_episode, _advance, write_observations, _mark_living)
 _RESUMING = DYNAMICS._replace(start=resume_episode)
+DAY_DYNAMICS = DYNAMICS._replace(start=start_day, advance=_advance_day)
 
 
 class Simulator(BatchSimulator):
-    """With `starts`, each `reset` puts the worlds there."""
+    """With `starts`, each `reset` puts the worlds there. `purpose` chooses among the days of a log of trips."""
 
     def __init__(
         self,
@@ -55,19 +69,32 @@ class Simulator(BatchSimulator):
         first_world: int = 0,
         starts: Sequence[Start] | None = None,
         restarts: bool = True,
+        purpose: Purpose | None = None,
     ) -> None:
-        self.task, self.starts = task, starts
+        self.task, self.starts, options = task, starts, task.variants[0]
         # A specialised kernel is compiled for this task alone, so its worlds need no spare room.
         room = (task.num_taxis, task.num_passengers) if num_envs >= SPECIALISE_FROM else task.room
         self._stored_bytes = world_dtype(*room, with_scratch=False).itemsize
-        simulated = Simulated(DYNAMICS, task.rules, world_dtype(*room), task.codec, task.variants[0].step_limit)
-        super().__init__(simulated, num_envs, seed, first_world, restarts)
+        dynamics, rules, dtype, days = DYNAMICS, task.rules, world_dtype(*room), []
+        if options.demand:
+            dynamics, days = DAY_DYNAMICS, options.demand.days(options.day_length, purpose)
+            rules = Records.of(with_demand(task.rules.numpy(), options, days), task.device)
+            dtype = world_dtype(*room, requests=capacity(room_for_requests(options), 256))
+            self._stored_bytes = dtype.itemsize
+        super().__init__(
+            Simulated(dynamics, rules, dtype, task.codec, options.step_limit), num_envs, seed, first_world, restarts
+        )
+        if days and purpose and not restarts:  # each day in turn, so that none is left out
+            worlds = self.worlds.numpy()
+            worlds["given_day"] = 1 + (first_world + np.arange(num_envs)) % len(days)
+            self.worlds.store(worlds)
 
     def reset(self) -> Tensor:
         if self.starts is None:
             return super().reset()
         self._place(self.starts)
-        return self._reset_by(DYNAMICS._replace(start=begin_episode))
+        begin = begin_day if self.task.variants[0].demand else begin_episode
+        return self._reset_by(self._task.dynamics._replace(start=begin))
 
     def resume(self) -> Tensor:
         """Carry on from what has been written into `worlds`."""
@@ -103,4 +130,11 @@ class Simulator(BatchSimulator):
         taxis["cell"] = cells([start.taxis for start in starts])
         passengers["cell"] = cells([start.passengers for start in starts])
         passengers["destination"] = cells([start.destinations for start in starts])
+        for index, start in enumerate(starts):
+            if start.requests is not None:
+                trips = np.array(sorted(start.requests, key=lambda trip: trip[0]), np.int64).reshape(-1, 5)
+                requests = worlds["requests"][index, : len(trips)]
+                requests[list(TRIP.names or ())] = trip_records(trips, self.task.variants[0].domain_map)
+                requests["picked_up"] = requests["delivered"] = NOT_YET
+                worlds["num_requests"][index] = len(trips)
         self.worlds.store(worlds)

@@ -48,8 +48,7 @@ class TaskTables:
         rules = np.zeros(len(variants), dtype)
         for variant, options in enumerate(variants):
             _fill_rules(rules.view(np.recarray)[variant], options, names_variant=len(variants) > 1)
-        self.rules = Records(rules.shape, dtype, device)
-        self.rules.store(rules)
+        self.rules = Records.of(rules, device)
 
     @cached_property
     def atlas(self) -> Atlas:
@@ -81,9 +80,10 @@ class TaskTables:
     def run(self, kernel: Kernel, obs: Tensor, *arguments: Any) -> None:
         """Run a kernel that reads observations: it takes the rules, scratch worlds, `obs` and `arguments`."""
         rows = self.state_rows(obs)
-        kernel(
-            self.device, len(rows), self.rules, Records((len(rows),), self.world_dtype, self.device), rows, *arguments
-        )
+        kernel(self.device, len(rows), self.rules, self.spare_worlds(len(rows)), rows, *arguments)
+
+    def spare_worlds(self, count: int) -> Records:
+        return Records((count,), self.world_dtype, self.device)
 
     def compute(self, kernel: Kernel, obs: Tensor, *arguments: Any, shape: tuple[int, ...], dtype: Any) -> Tensor:
         """[envs, *shape], on the device of `obs`: what `run` writes into a last argument that starts as zeros."""
@@ -112,6 +112,7 @@ def _fill_rules(rules: Rules, options: Options, names_variant: bool) -> None:
         has_collisions=any(taxi.can_collide for taxi in options.taxis),
         taxis_are_alike=False,
         names_variant=names_variant,
+        has_demand=bool(options.demand),
     )
     for taxi in range(options.num_taxis):
         _fill_taxi(rules, options, taxi)

@@ -54,7 +54,9 @@ def events_in(bits: int) -> tuple[Event, ...]:
     return tuple(event for event in _IN_ORDER if bits >> event & 1)
 
 
-def default_rewards(pickup_only: bool) -> dict[Event, float]:
+def default_rewards(pickup_only: bool, has_demand: bool = False) -> dict[Event, float]:
+    if has_demand:  # the rules charge for waiting, and that is the whole aim
+        return dict.fromkeys(Event, 0.0) | {Event.COLLISION: -100.0}
     return dict.fromkeys(Event, 0.0) | {
         Event.STEP: -1.0,
         Event.DEAD: -1.0,

@@ -31,6 +31,8 @@ def observation_fields(options: Options, taxi: int) -> dict[str, int]:
         for other in range(options.num_taxis):
             if other != taxi:
                 fields |= _taxi_fields(options, other, f"taxi_{other}_")
+    if options.demand:
+        fields["clock"] = options.day_length + 1
     passenger_fields = _passenger_fields(options)
     for passenger in range(options.num_passengers):
         fields |= {f"passenger_{passenger}_{name}": size for name, size in passenger_fields.items()}
@@ -65,4 +67,6 @@ def _passenger_fields(options: Options) -> dict[str, int]:
         fields["pickup_order"] = options.num_passengers + 1
     if options.dropoff_order:
         fields["dropoff_order"] = options.num_passengers + 1
+    if options.demand:
+        fields["steps_since_call"] = options.day_length + 1
     return fields

@@ -2,19 +2,26 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, InstanceOf, StrictBool, StrictInt, field_validator, model_validator
 
+from taxi_il.domains.taxi.world.demand import MAX_DAY_STEPS, Demand
 from taxi_il.domains.taxi.world.events import Event, default_rewards
 from taxi_il.domains.taxi.world.grid import MOVES, Grid
 from taxi_il.domains.taxi.world.map_sources import read_map
+from taxi_il.domains.taxi.world.trips import read_trips
 from taxi_il.utils.errors import InputError, unknown, validating
 from taxi_il.utils.validation import Checked, plain
 
 MAX_TAXIS = 32
 MAX_PASSENGERS = 128
 MAX_AMOUNT = 1_000_000
+_FEWEST_SLOTS = 16
+_DISPATCHED_TAXI = {"has_standby_action": True, "can_see_other_taxi_info": True}
+"""The defaults with `demand`."""
+_NOT_WITH_DEMAND = ("pickup_only", "pickup_order", "dropoff_order", "max_fuel", "field_of_view", "has_image")
 
 Amount = Annotated[StrictInt, Field(ge=1, le=MAX_AMOUNT)]
 _INF_IS_NONE = BeforeValidator(lambda value: None if value == math.inf else value)
@@ -82,22 +89,27 @@ class Options(Checked):
     allow_arrived_passengers_on_reset: StrictBool = False
     clear_dead_taxis: StrictBool = False
     step_limit: Limit = None
+    demand: Demand | None = None
     taxis: tuple[TaxiOptions, ...] = ()
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any], checks_room: bool = True) -> "Options":
+    def from_keywords(cls, keywords: Mapping[str, Any], checks_room: bool = True, folder: Path = Path()) -> "Options":
         """`None` means the default. A per-taxi option is one value, or a list with one value per taxi.
 
-        Leave out `checks_room` for options whose map is yet to be replaced.
+        Leave out `checks_room` for options whose map is yet to be replaced. A log of trips is looked for from `folder`.
         """
         for key in keywords:
             if key not in KEYWORDS:
                 raise unknown("option", key, KEYWORDS)
         given = {key: plain(value) for key, value in keywords.items() if value is not None}
         per_taxi = {key: given.pop(key) for key in TaxiOptions.model_fields if key in given}
+        if (demand := given.pop("demand", None)) is not None:
+            per_taxi = _DISPATCHED_TAXI | per_taxi
         with validating():
             world = cls(**given)
             options = world.model_copy(update={"taxis": _split(per_taxi, world.num_taxis)})
+        if demand is not None:
+            options = options._with_demand(demand, folder)
         if checks_room:
             options._check_room()
         options._check_stochastic_actions()
@@ -108,9 +120,16 @@ class Options(Checked):
         keywords = self.model_dump(exclude={"taxis", "domain_map"}, exclude_defaults=True, mode="json")
         for key, default in TaxiOptions():
             values = [getattr(taxi, key) for taxi in self.taxis]
-            if any(value != default for value in values):
+            if any(value != default for value in values) or (self.demand and key in _DISPATCHED_TAXI):
                 keywords[key] = values[0] if values.count(values[0]) == len(values) else values
+        if self.demand:
+            keywords["num_passengers"] = self.num_passengers
         return keywords | {"domain_map": list(self.domain_map.rows)}
+
+    @property
+    def day_length(self) -> int:
+        """With `demand`, which needs a step limit."""
+        return self.step_limit or 0
 
     @property
     def agents(self) -> list[str]:
@@ -126,7 +145,7 @@ class Options(Checked):
 
     def rewards(self, taxi: int) -> dict[Event, float]:
         table = self.taxis[taxi].reward_table
-        return default_rewards(self.pickup_only) | {Event[name]: reward for name, reward in table.items()}
+        return default_rewards(self.pickup_only, bool(self.demand)) | {Event[name]: own for name, own in table.items()}
 
     def action_names(self, taxi: int) -> list[str]:
         own = self.taxis[taxi]
@@ -155,6 +174,26 @@ class Options(Checked):
                     raise ValueError(f"{name} names passenger {passenger} twice")
         return self
 
+    def _with_demand(self, given: Any, folder: Path) -> "Options":
+        has_view = any(taxi.field_of_view is not None for taxi in self.taxis)
+        for name in _NOT_WITH_DEMAND:
+            if any(getattr(own, name, None) for own in (self, *self.taxis)) or (name == "field_of_view" and has_view):
+                raise InputError(f"demand cannot be combined with {'images' if name == 'has_image' else name}")
+        if "no_intermediate_dropoff" in self.model_fields_set and not self.no_intermediate_dropoff:
+            raise InputError("demand needs no_intermediate_dropoff, or a taxi could end a wait and put the rider out")
+        if not 0 < self.day_length <= MAX_DAY_STEPS:
+            raise InputError(f"demand needs a step_limit of at most {MAX_DAY_STEPS:,}, which is the length of a day")
+        with validating("demand"):
+            if isinstance(given, Mapping) and given.get("trips") is not None:
+                with validating("trips"):
+                    given = {**given, "trips": read_trips(given["trips"], self.domain_map, self.day_length, folder)}
+            demand = Demand.model_validate(given)
+            demand.check_fits(self.domain_map, self.day_length)
+        seats = sum(min(taxi.max_capacity or 4, 4) for taxi in self.taxis)
+        slots = min(max(seats + 3 * self.num_taxis // 2, _FEWEST_SLOTS), MAX_PASSENGERS)
+        defaults = {} if "num_passengers" in self.model_fields_set else {"num_passengers": slots}
+        return self.model_copy(update=defaults | {"demand": demand, "no_intermediate_dropoff": True})
+
     def _check_room(self) -> None:
         apart = 0 if self.allow_collided_taxis_on_reset else sum(taxi.can_collide for taxi in self.taxis)
         delivers = not self.pickup_only
@@ -162,8 +201,8 @@ class Options(Checked):
         needs = {
             "num_taxis": self.num_taxis if self.distinct_taxi_initial_locations else max(apart, 1),
             "num_passengers": max(
-                self.num_passengers if distinct else 1,
-                2 if delivers and not self.allow_arrived_passengers_on_reset else 1,
+                self.num_passengers if distinct and not self.demand else 1,
+                2 if self.demand or (delivers and not self.allow_arrived_passengers_on_reset) else 1,
             ),
         }
         free = len(self.domain_map.free_cells)

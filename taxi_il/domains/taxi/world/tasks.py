@@ -24,6 +24,11 @@ _SIDEWAYS = {
 _WIND = {move: {move: 0.8, **dict.fromkeys(sides, 0.1)} for move, sides in _SIDEWAYS.items()}
 _TRAFFIC = {"can_collide": True, "can_see_other_taxi_info": True, "has_standby_action": True}
 _FLEET = _TRAFFIC | {"max_capacity": 2, "no_intermediate_dropoff": True}
+_RUSH_HUBS = {0: [1, 4], 60: [8, 16], 120: [8, 1], 180: [1, 16]}
+_RUSH = {
+    "rate": 0.15,
+    "periods": [*({"start": start, "hubs": [hub]} for start, hub in _RUSH_HUBS.items()), {"start": 220, "rate": 0.0}],
+}
 
 NAMED_TASKS: dict[str, dict[str, Any]] = {
     "pickup3": _PICKUP3 | {"step_limit": 50},
@@ -37,6 +42,7 @@ NAMED_TASKS: dict[str, dict[str, Any]] = {
     "fleet8": _FLEET | {"num_taxis": 8, "num_passengers": 12, "domain_map": "BIG_MAP", "step_limit": 200},
     "mixed3": _FLEET
     | {"num_taxis": 3, "num_passengers": 6, "max_capacity": [1, 2, 3], "max_fuel": [30, 50, None], "step_limit": 200},
+    "rush6": {"num_taxis": 6, "domain_map": "BIG_MAP", "max_capacity": 1, "step_limit": 240, "demand": _RUSH},
     "pixels3": _PICKUP3 | {"observation_type": "image", "step_limit": 50},
     "search3": _PICKUP3 | {"observation_type": "symbolic", "field_of_view": 2, "step_limit": 100},
     "general": {
@@ -66,7 +72,7 @@ class Task:
     """The stored definition, if it dates from when `field_of_view` did nothing. Such a task has no view."""
 
     @classmethod
-    def from_definition(cls, name: str, definition: Mapping[str, Any]) -> "Task":
+    def from_definition(cls, name: str, definition: Mapping[str, Any], folder: Path = Path()) -> "Task":
         """Build a task from the keys of a task file. A view counts only if `observation_type` is written out.
 
         Definitions that were stored while `field_of_view` did nothing never have that key, and their networks saw
@@ -86,9 +92,11 @@ class Task:
         for key in ("num_taxis", "step_limit"):
             if any(key in entry for entry in mix):
                 raise InputError(f"mix: {key} must be the same throughout, so set it at the top")
+        if (family or mix) and any("demand" in table for table in (keywords, *mix)):
+            raise InputError("demand belongs to one map and one set of options, so it takes no random_maps or mix")
         if family and family.count < len(mix):
             raise InputError(f"random_maps: count is {family.count}, too few to give each of the mix's entries a map")
-        options = Options.from_keywords(keywords, checks_room=not (family or mix))
+        options = Options.from_keywords(keywords, checks_room=not (family or mix), folder=folder)
         with validating("mix"):
             checked = [
                 Options.from_keywords(options.keywords() | entry, checks_room=not family).keywords() for entry in mix
@@ -147,7 +155,7 @@ def load_task(name_or_file: str | Path) -> Task:
                     table["domain_map"] = read_map(table["domain_map"], path.parent)
                 if "random_maps" in definition:
                     warnings.warn("domain_map does nothing beside random_maps, which replace it", stacklevel=2)
-        task = Task.from_definition(path.stem, {"observation_type": "symbolic"} | definition)
+        task = Task.from_definition(path.stem, {"observation_type": "symbolic"} | definition, path.parent)
         for options in task.variants:
             options.domain_map.check_connected()
     _warn_of_missing_stations(task)
