@@ -13,7 +13,7 @@ $(PACKAGE): setup.cfg constraints.txt
 	touch $@
 
 $(EXTRAS): $(PACKAGE)
-	$(INSTALL) ".[export,minari,tensorboard,dev]"
+	$(INSTALL) ".[export,minari,play,tensorboard,dev]"
 	touch $@
 
 # With --resume a first call trains, an interrupted one carries on, and a later one only prints the table.

@@ -4,6 +4,7 @@
     python scripts/ppo_finetune.py --task examples/courier.py
     python scripts/evaluate.py --task examples/courier.py
     python scripts/watch.py --task examples/courier.py
+    python scripts/play.py --task examples/courier.py
 
 The compiled functions run on the CPU and on CUDA, so they allocate nothing: no lists, and no new arrays.
 """
@@ -108,6 +109,7 @@ class Courier(CompiledDomain):
     start, advance, observe = start, advance, observe
     observation_space = spaces.MultiDiscrete([NUM_CELLS, NUM_CELLS, 2])
     num_actions = NUM_MOVES + 1
+    action_names = ("up", "down", "left", "right", "interact")
     masks_actions = True
     shapes_rewards = True
     scoring = Scoring(outcomes=("delivered", "out_of_time"), minimizes_steps=True)

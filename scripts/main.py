@@ -12,6 +12,7 @@ COMMANDS = {
     "ppo": "train with PPO from scratch, on a task or any Gymnasium or PettingZoo environment",
     "evaluate": "compare policies with the expert and the optimum",
     "watch": "play policies in the terminal, or to a GIF",
+    "play": "play a task yourself with the keyboard, and record it",
     "export": "write a policy as an ONNX file, which runs without taxi-il",
     "record": "save an expert's demonstrations as a Minari dataset",
     "benchmark": "measure simulator, expert and training speed",

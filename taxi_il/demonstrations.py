@@ -32,8 +32,9 @@ class Demonstrations:
     folder: Path | None = None
     """Of a Minari dataset's files."""
     domain: Domain | None = None
-    """Known, like the expert, if the record command wrote the dataset."""
+    """Known, like the expert, if the record or the play command wrote the dataset."""
     expert: str | None = None
+    """Empty if a person played."""
     recorded_env: RecordedEnv | None = None
 
     @classmethod

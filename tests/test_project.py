@@ -21,6 +21,7 @@ LAYERS = [
     "experts",
     "buffers",
     "taxi_il taxi_il.utils.types",
+    "taxi_il.play",
     "taxi_il.domains.registry taxi_il.domains.reference",
     "taxi_il.domains",
     "taxi_il.datasets",

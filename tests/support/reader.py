@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from contextlib import chdir, suppress
+from contextlib import chdir, nullcontext, suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +21,7 @@ from pydantic import ValidationError
 from scripts.main import COMMANDS
 from taxi_il.utils.command import parse
 from taxi_il.utils.validation import Checked
+from tests.support.keyboards import scripted
 from tests.support.pages import ROOT, steps_in
 
 _TRAINING = "--n-timesteps 32 --num-envs 2 --horizon 16 --batch-size 32 --eval-episodes 2 --workers 0 --no-compile"
@@ -30,6 +31,7 @@ BUDGETS = {
     "ppo_finetune": f"{_TRAINING} --n-epochs 1",
     "evaluate": "--episodes 2",
     "watch": "--episodes 1",
+    "play": "--episodes 1",
     "export": "--episodes 1",
     "record": "--episodes 4",
     "benchmark": "--num-envs 8 --seconds 0.01 --no-compile",
@@ -113,7 +115,9 @@ def _run_script(script, words):
     budget = [] if getattr(as_typed, "starts", None) else BUDGETS[script].split()
     if getattr(as_typed, "backend", None) == "multi_taxi" and not find_spec("multi_taxi"):
         budget += ["--backend", "simulator"]
-    import_module(f"scripts.{script}").main([*words, *budget, *(["--device", "cpu"] * hasattr(as_typed, "device"))])
+    budget += ["--device", "cpu"] * hasattr(as_typed, "device")
+    with scripted("up left down right space 6 1s") if script == "play" else nullcontext():
+        import_module(f"scripts.{script}").main([*words, *budget])
 
 
 def _check_flags(words):

@@ -1,0 +1,1 @@
+"""A person plays a task with the keyboard."""
