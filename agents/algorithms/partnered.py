@@ -10,7 +10,6 @@ from agents.algorithms.advantages import AdvantageEstimator
 from taxi_il.core.batch import BatchEnv, Step
 from taxi_il.core.policy import FunctionPolicy, Policy
 from taxi_il.evaluation.partners import Pool, Seating
-from taxi_il.utils.errors import InputError
 
 _SEEDS = 2**62
 
@@ -116,11 +115,6 @@ class _Player:
 
     def __init__(self, policy: Policy, like: Step) -> None:
         self._policy = policy = policy.twin()
-        if not policy.takes_batches:
-            raise InputError(
-                "a partner with a `reset` method has one memory, and so cannot play in many worlds at once; "
-                "for training, use a plain function, or a network of ours with memory"
-            )
         self._functions = [policy.twin() for _ in like.obs] if isinstance(policy, FunctionPolicy) else []
         """One for each world, since a network that the function calls may have a memory."""
         self.memory: Tensor | None = None

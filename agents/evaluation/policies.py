@@ -111,7 +111,7 @@ def runs_of(domain: Domain, device: torch.device, notes: list[str], shares_seats
     def can_play(name: str) -> bool:
         try:
             for own in trained_policies(name, name, domain, device, []):
-                check_can_share(own.name, own.policy if shares_seats else None)
+                check_can_share(f"{own.name}, which", own.policy if shares_seats else None)
         except InputError as error:
             notes.append(f"Left out {error}.")
             return False

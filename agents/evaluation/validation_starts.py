@@ -15,7 +15,7 @@ from taxi_il.core.domain import SIMULATOR
 from taxi_il.domains.reference import DomainRef
 from taxi_il.domains.registry import defined_domain
 from taxi_il.evaluation.episodes import evaluate
-from taxi_il.evaluation.stored_runs import StoredRun
+from taxi_il.evaluation.stored_runs import StoredRun, has_partners
 from taxi_il.training.clones import checksum_of_clone, checksum_of_policy
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.utils.errors import InputError
@@ -27,7 +27,7 @@ def validation_baselines(params: Mapping[str, Any]) -> dict[str, dict[str, float
 
     Empty where the params do not say which starts those were, and for a run that played them with partners.
     """
-    if _has_partners(params) or not (params.get("task_definition") and params.keys() >= {"seed", "eval_episodes"}):
+    if has_partners(params) or not (params.get("task_definition") and params.keys() >= {"seed", "eval_episodes"}):
         return {}
     definition = json.dumps(params["task_definition"])
     return _baselines(params.get("task", "task"), definition, params["seed"], params["eval_episodes"])
@@ -42,15 +42,11 @@ def is_clone_unchanged(run: StoredRun) -> bool | None:
     return None
 
 
-def _has_partners(params: Mapping[str, Any]) -> bool:
-    return bool(params.get("partners")) or "partners" in params.get("python_arguments", ())
-
-
 def _clone_plays_as_it_did(run: StoredRun) -> bool | None:
     """For a run without a checksum. Its first row is its clone's score, on starts that can be played again."""
     params, first = run.params, run.rows[0]
     if (
-        _has_partners(params)
+        has_partners(params)
         or first["steps"]
         or "eval_return" not in first
         or not params.keys() >= {"seed", "eval_episodes"}

@@ -10,11 +10,12 @@ from agents.evaluation.policies import built_in, policies_for
 from agents.experiment.plan import Plan
 from agents.experiment.varied import VARIED, varied_partners
 from agents.loading import agent_of, saved_policy
+from taxi_il.core.domain import Domain
 from taxi_il.evaluation.partners import Partner, Pool, check_can_share
 from taxi_il.training.checkpoints import load_checkpoint, policy_state
 from taxi_il.training.locations import LAST
 from taxi_il.training.run_folder import has_checkpoint
-from taxi_il.utils.errors import validating
+from taxi_il.utils.errors import InputError, validating
 
 Networks = dict[str, dict[str, Any]]
 """By name, each as a checkpoint holds a policy."""
@@ -58,8 +59,19 @@ def gather_partners(
                 found(getattr(spec, "__name__", type(spec).__name__), spec) if callable(spec) else group_of(spec)
             )
             for partner in groups[-1]:
-                check_can_share(partner.name, partner.policy)
-                for caveat in partner.policy.caveats(domain) if partner.policy else ():
-                    warnings.warn(f"the partner {partner.name} {caveat}", stacklevel=2)
+                _check(partner, domain)
     partners = [replace(own, share=own.share / sum(one.share for one in group)) for group in groups for own in group]
     return Pool(partners, domain, config.seat), kept
+
+
+def _check(partner: Partner, domain: Domain) -> None:
+    if not (policy := partner.policy):
+        return
+    check_can_share(partner.name, policy)
+    if not policy.takes_batches:
+        raise InputError(
+            f"{partner.name} has one memory, which its `reset` clears, and so cannot play in many worlds at once; "
+            "for training, use a plain function, or a network of ours with memory"
+        )
+    for caveat in policy.caveats(domain):
+        warnings.warn(f"the partner {partner.name} {caveat}", stacklevel=2)

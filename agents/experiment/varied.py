@@ -23,18 +23,20 @@ log = logging.getLogger("taxi_il")
 
 VARIED = "varied"
 _START = "the starting policy"
-_HESITATION, _SLIP = 0.85, 0.5
-_SEEDS, _BUDGET_OF_A_SEED, _EARLY = 3, 1 / 6, 0.5
+_FLAWS, _FLAWS_OF_A_SEED = {"hesitation": 0.85, "slip": 0.5}, {"hesitation": 0.6, "slip": 0.25}
+_SEEDS, _BUDGET_OF_A_SEED, _EARLY = 3, 0.2, 0.5
 """Each other seed trains for this part of the run's steps, and is also kept as it was after this part of its own."""
 
 
 def varied_partners(networks: Mapping[str, Agent]) -> list[Partner]:
-    """The learner's steady copy keeps it able to play with itself."""
-    seeds = [name for name in networks if name != _START]
-    flawed: dict[str, tuple[Agent | None, float]] = {"a flawed copy": (None, 1)}
-    flawed |= {name: (agent, 2 if name == _START else 2 / len(seeds)) for name, agent in networks.items()}
-    partners = [Partner(name, agent, share, _HESITATION, _SLIP) for name, (agent, share) in flawed.items()]
-    return [Partner("a copy", None, 1), *partners]
+    """The other seeds, with their other habits, teach the most. The steady copy keeps it able to play with itself."""
+    seeds = {name: agent for name, agent in networks.items() if name != _START}
+    return [
+        Partner("a copy", None, 0.2),
+        Partner("a flawed copy", None, 0.07, **_FLAWS),
+        *([Partner(_START, networks[_START], 0.13, **_FLAWS)] if _START in networks else []),
+        *(Partner(name, agent, 0.6 / len(seeds), **_FLAWS_OF_A_SEED) for name, agent in seeds.items()),
+    ]
 
 
 def varied_networks(

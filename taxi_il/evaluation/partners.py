@@ -13,7 +13,8 @@ from taxi_il.core.policy import SHIELD_NEEDS_ALL, Policy
 from taxi_il.core.sampling import EpisodeStreams
 from taxi_il.utils.errors import InputError, not_among
 
-_WAYS_TO_STAY = ("stay", "standby", "wait", "noop")
+WAYS_TO_STAY = ("stay", "standby", "wait", "noop")
+"""The names of actions that do nothing."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Pool:
         self.partners, self.domain, self.seats = partners, domain, seats_of(domain, seat)
         self.policies = list(dict.fromkeys(partner.policy for partner in partners))
         self.has_flaws = any(partner.hesitation or partner.slip for partner in partners)
-        self._stay = next((at for at, name in enumerate(domain.action_names) if name.lower() in _WAYS_TO_STAY), None)
+        self._stay = next((at for at, name in enumerate(domain.action_names) if name.lower() in WAYS_TO_STAY), None)
         self.check_shields()
 
     def check_shields(self) -> None:
@@ -119,9 +120,8 @@ class Beside(Policy):
             self._seating = self._pool.draw(self._first_episode + self._worlds, chances)
 
         def ask(policy: Policy, some: Tensor | slice) -> Tensor:
-            return policy.act(obs[some] if self._step is None else policy.view(self._step)[self._worlds[some]]).to(
-                obs.device
-            )
+            rows = obs[some] if self._step is None else policy.view(self._step)[self._worlds[some]]
+            return policy.act(rows).to(obs.device)
 
         own = ask(self._policy, slice(None))
         theirs = own.clone()

@@ -1,6 +1,6 @@
 """What a run's folder says of its training, and which runs may be averaged as the seeds of one experiment."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -42,6 +42,10 @@ class StoredRun:
         """The step that an unfinished run has reached."""
         reached = int(self.rows[-1].get("steps", 0)) if self.rows else None
         return reached if reached is not None and reached < self.params.get("n_timesteps", 0) else None
+
+
+def has_partners(params: Mapping[str, Any]) -> bool:
+    return bool(params.get("partners")) or "partners" in params.get("python_arguments", ())
 
 
 def _of_the_experiment(params: dict[str, Any], folder: Path) -> dict[str, Any]:
