@@ -39,6 +39,7 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
     "fleet4": {"task": "fleet4"},
     "fleet8": {"task": "fleet8"},
     "mixed3": {"task": "mixed3"},
+    "rush6": {"task": "rush6"},
     **{name: {"task": name} for name in Overcooked.tasks},
     **{path.stem: {"task": str(path)} for path in sorted(Path(__file__).parent.glob("tasks/*.toml"))},
 }

@@ -86,9 +86,8 @@ class SimulatedDomain(Domain):
 
     def picture_for(self, player: int, batch: BatchSimulator) -> Image.Image:
         """The one world of `batch`, for a person in that seat."""
-        recording, step = self.recording("rgb_array"), batch.latest
-        # A replay has one point of view, so it can keep to that of a lone agent only.
-        recording.keep(step if self.codec.agents[1:] else step._replace(obs=self.codec.visible(step.obs)), batch)
+        recording = self.recording("rgb_array")
+        recording.keep(batch.latest, batch)
         return recording.picture(0)
 
     def description(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from taxi_il.evaluation.partners import WAYS_TO_STAY
 from taxi_il.utils.errors import InputError
 
 QUIT, NEXT_EPISODE, SWITCH_PACE, WAIT = "escape", "return", "tab", "."
@@ -10,7 +11,7 @@ SHIFT = "shift+"
 
 _BY_NAME = {
     **dict(zip(("north", "south", "west", "east", *ARROWS), ARROWS * 2, strict=True)),
-    **dict.fromkeys(("stay", "standby", "wait", "noop"), WAIT),
+    **dict.fromkeys(WAYS_TO_STAY, WAIT),
     **{"interact": "space", "pickup": "p", "dropoff": "d", "refuel": "r"},
 }
 _SPARE = [prefix + key for prefix in ("", SHIFT) for key in "1234567890qwertyuiopasdfghjklzxcvbnm"]

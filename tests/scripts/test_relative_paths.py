@@ -30,6 +30,7 @@ WITHOUT_EXTRAS = {
 }
 WITH_MINARI = {
     f"record {TASK_FILE} --out demos/small-v0": "demos/small-v0/data/main_data.hdf5",
+    f"play {TASK_FILE} --record demos/me-v0": "demos/me-v0/data/main_data.hdf5",
     "bc --demonstrations demos/small-v0 --out clone": "clone/best.safetensors",
 }
 WITH_EXPORT = {

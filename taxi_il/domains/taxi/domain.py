@@ -52,6 +52,7 @@ from taxi_il.envs.external.host_batch import HostBatch, env_seeds
 from taxi_il.envs.external.worker_batch import training_envs
 from taxi_il.envs.workloads import random_play
 from taxi_il.sim.kernels import kernel_device
+from taxi_il.sim.simulator import BatchSimulator
 from taxi_il.training.seeds import Purpose
 from taxi_il.utils.errors import InputError, not_among
 from taxi_il.utils.hardware import CPU
@@ -214,6 +215,9 @@ class TaxiDomain(SimulatedDomain):
 
     def recording(self, mode: str) -> Recording:
         return _Scenes(self)
+
+    def picture_for(self, player: int, batch: BatchSimulator) -> Image.Image:
+        return draw_picture(Scene.read(self.task.variants, batch.latest.obs[0].cpu().numpy()).seen_by(player))
 
     def environment(self, render_mode: str | None = None) -> Any:
         """With multi-taxi's interface, unless the task has several variants, which that cannot describe."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import pairwise
 
@@ -53,7 +53,7 @@ class Taxi:
 @dataclass(frozen=True)
 class Passenger:
     number: int
-    place: Place
+    place: Place | None
     destination: Place | None
     carrier: int | None
     has_arrived: bool
@@ -94,6 +94,27 @@ class Scene:
     @property
     def waiting(self) -> list[Passenger]:
         return [passenger for passenger in self.passengers if passenger.carrier is None and not passenger.has_arrived]
+
+    def seen_by(self, number: int) -> "Scene":
+        """Without whatever lies beyond that taxi's field of view."""
+        here, view = self.taxis[number].place, self.options.taxis[number].field_of_view
+        if here is None or view is None:
+            return self
+
+        def seen(place: Place | None) -> Place | None:
+            return place if place and np.abs(np.subtract(place, here)).max() <= view else None
+
+        taxis = [replace(taxi, place=seen(taxi.place)) for taxi in self.taxis]
+        passengers = [
+            replace(
+                own,
+                place=seen(own.place),
+                destination=seen(own.destination),
+                carrier=own.carrier if seen(own.place) else None,
+            )
+            for own in self.passengers
+        ]
+        return replace(self, taxis=taxis, passengers=passengers)
 
     def riders(self, taxi: Taxi) -> list[Passenger]:
         return [passenger for passenger in self.passengers if passenger.carrier == taxi.number]
