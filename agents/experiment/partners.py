@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from agents.agent import Agent
@@ -40,6 +41,7 @@ def gather_partners(
     def found(label: str, spec: Any) -> list[Partner]:
         return [Partner(own.name, own.policy) for own in policies_for(label, spec, domain, learner.device, [])]
 
+    @cache  # a name that is given twice has twice the share, but no more networks to run
     def group_of(name: str) -> list[Partner]:
         if built_in(name):
             return found(name, name)

@@ -15,6 +15,7 @@ from taxi_il.domains.taxi.world.events import Outcome
 from taxi_il.domains.taxi.world.starts import load_starts
 from taxi_il.domains.taxi.world.tasks import load_task
 from taxi_il.evaluation.episodes import evaluate
+from taxi_il.evaluation.partners import Partner, Pool, seated
 from taxi_il.training.locations import pretrained_runs
 from tests.support.reference import reference_domain
 
@@ -90,6 +91,19 @@ def test_a_shipped_policy_is_small_and_says_how_it_was_made(name):
     assert teacher in (experts or [None])
     if teacher == "optimal" or name in ("fleet8", "mixed3", "pixels3"):  # PPO gains nothing on these
         assert kind is ImitationConfig
+
+
+@pytest.mark.parametrize("name", [name for name in pretrained_runs() if name.endswith("_teammate")])
+def test_a_teammate_does_better_with_a_slow_partner_and_still_cooks_with_itself(name):
+    kitchen, run = name.removesuffix("_teammate"), pretrained_runs()[name]
+    assert sum(file.stat().st_size for file in run.iterdir()) < 1_000_000
+    params = FinetuneConfig.read_params(run / "params.json")
+    assert (params["partners"], str(params["init"])) == (("varied",), kitchen)
+    domain, teammate, usual = load_domain(kitchen), load_agent(name), load_agent(kitchen)
+    assert evaluate(teammate, domain, 32, 0).returns.mean() >= 0.8 * evaluate(usual, domain, 1, 0).returns.mean()
+    pool = Pool([Partner("slow", usual, hesitation=1.0, slip=0.5)], domain)
+    after, before = (evaluate(seated(own, pool), domain, 64, 0).returns.mean() for own in (teammate, usual))
+    assert after > before
 
 
 def test_general_plays_a_new_map_with_another_number_of_passengers():
