@@ -34,7 +34,7 @@ class Agent(Policy):
         build, make_shield = network_for(domain, architecture.features)
         # Never in training mode: dropout or batch statistics would part PPO's stored log-probabilities from new ones.
         self.model = ActorCritic(architecture, domain, self.preprocess, build, network).to(device).eval()
-        self.shield: Shield | None = make_shield(domain, self.preprocess, device) if make_shield else None
+        self.shield: Shield | None = make_shield(architecture, domain, self.preprocess, device) if make_shield else None
         self.has_shield = self.shield is not None
         self.is_joint = domain.features[architecture.features].are_joint
         self.labels_in_a_step = 1 if self.is_joint or domain.traits.takes_turns else len(domain.codec.agents)

@@ -27,7 +27,7 @@ class Network(NamedTuple):
     build: Callable[..., ActorAndCritic] = mlp_pair
     """From the architecture, the domain and the preprocessor."""
     shield: Callable[..., Shield] | None = None
-    """From the domain, the preprocessor and a device."""
+    """From those and a device."""
 
 
 _NETWORKS = {

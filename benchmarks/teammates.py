@@ -42,7 +42,7 @@ class Config(Checked):
     out: Path = Path("checkpoints/teammates")
     """The folder for the runs."""
     shipped: bool = False
-    """Score the shipped teammates, and train none."""
+    """Take the shipped teammates for those trained with `varied`, which they are."""
     episodes: Count = 1000
     """For each score. The planner, which is slow, plays a tenth as many."""
     threads: Natural = 0
@@ -71,14 +71,15 @@ def column(kitchen: str, config: Config) -> dict[str, str]:
         return f"{mean:.0f}" + (f" ± {high - mean:.0f}" if high and high - mean >= 0.5 else "")
 
     proxy, default_clone = clone("test", "test", **CLONING), clone("test", "test_default")
-    policies: dict[str, str | Path] = {"the self-play policy": kitchen}
-    if config.shipped:
-        policies["`--partners varied`"] = f"{kitchen}_teammate"
-    else:
-        policies["`--partners varied`"] = varied = teammate("varied", init=kitchen, partners=["varied"])
-        clones = clone("train", "train", seeds=(0, 1), **CLONING), clone("train", "train_default")
-        with_clones = teammate("with_clones", init=varied, partners=["varied", "varied", *clones], **FURTHER)
-        policies["with clones of the training half too"] = with_clones
+    varied = f"{kitchen}_teammate" if config.shipped else teammate("varied", init=kitchen, partners=["varied"])
+    clones = clone("train", "train", seeds=(0, 1), **CLONING), clone("train", "train_default")
+    policies: dict[str, str | Path] = {
+        "the self-play policy": kitchen,
+        "`--partners varied`": varied,
+        "with clones of the training half too": teammate(
+            "with_clones", init=varied, partners=["varied", "varied", *clones], **FURTHER
+        ),
+    }
     with cpu_threads(config.threads):
         return (
             {"the proxy": score(proxy, proxy), "`planner`": score("planner", proxy, max(config.episodes // 10, 2))}

@@ -13,7 +13,7 @@ from taxi_il.sim import kernels
 from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.training.locations import seed_runs
 from taxi_il.training.run_folder import read_metrics
-from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, tour_of_a_view
+from tests.support.kernel_tour import TRACES, contract_domains, replay, rush_hour, tour, tour_of_a_view
 from tests.support.learners import learner_for, weight_change
 
 pytestmark = [
@@ -33,7 +33,7 @@ def test_traces_replay(path):
 
 
 @pytest.mark.parametrize("num_envs", [300, SPECIALISE_FROM])
-@pytest.mark.parametrize("domain", contract_domains().values(), ids=lambda domain: domain.kind)
+@pytest.mark.parametrize("domain", [*contract_domains().values(), rush_hour()], ids=lambda domain: domain.name)
 def test_every_kernel_matches_the_cpu(domain, num_envs):
     torch.testing.assert_close(tour(domain, GPU, num_envs), tour(domain, CPU, num_envs), rtol=0, atol=1e-4)
 

@@ -152,6 +152,9 @@ def _split(steps: LabelledSteps, config: ImitationConfig) -> tuple[LabelledSteps
     is_held_out = (
         torch.from_numpy(order < count) if steps.episode_lengths else torch.arange(len(lengths)).flip(0) < count
     )
+    # A person's recording may be one long episode and a few steps of the next. The longer part is the one to learn.
+    if config.holdout < 0.5 and lengths[is_held_out].sum() > lengths[~is_held_out].sum():
+        is_held_out = ~is_held_out
 
     def part(episodes: Tensor) -> LabelledSteps:
         rows = episodes.repeat_interleave(lengths)

@@ -84,11 +84,12 @@ class Lineup:
 
     def compare(self, num_episodes: int | None, cross_play: bool = False) -> Table:
         """The expert joins in, since the others are measured against it."""
-        policies, baseline = with_clones(self.policies), baseline_of(self.domain)
+        policies, baseline = self.policies, baseline_of(self.domain)
         if baseline and all(named.role != baseline for named in policies):
             policies = [self._expert(baseline), *policies]
         expert = next((named for named in policies if named.role == baseline), None)
         policies = [replace(named, is_baseline=named is expert) for named in policies]
+        policies = with_clones(policies)
         if cross_play:
             if self.pool:
                 raise InputError("give --cross-play or --partner, not both")

@@ -16,7 +16,7 @@ from taxi_il.domains.registry import DOMAINS, load_domain, named_tasks
 from taxi_il.evaluation.comparison import RANDOM, NamedPolicy
 from taxi_il.evaluation.partners import check_can_share
 from taxi_il.evaluation.stored_runs import alike_runs, joined_name
-from taxi_il.training.clones import find_clone
+from taxi_il.training.clones import find_clone, teacher_of
 from taxi_il.training.locations import BEST, find_policy, pretrained_runs, runs_folder, seed_runs
 from taxi_il.utils.errors import InputError
 
@@ -94,9 +94,15 @@ def given_policy(label: str, policy: Callable[[Any], Any], domain: Domain) -> Na
 
 
 def with_clones(policies: list[NamedPolicy]) -> list[NamedPolicy]:
-    """Each fine-tuned run learns which of the others it started from."""
+    """Each fine-tuned run learns which of the others it started from, and which of them taught that one."""
     runs = {named.name: named.run for named in policies if named.run}
-    return [replace(named, clone=find_clone(named.run, runs)) if named.run else named for named in policies]
+    experts: dict[str | None, str] = {named.role: named.name for named in policies if not named.run}
+    return [
+        replace(named, clone=find_clone(named.run, runs), teacher=experts.get(teacher_of(named.run)))
+        if named.run
+        else named
+        for named in policies
+    ]
 
 
 def runs_of(domain: Domain, device: torch.device, notes: list[str], shares_seats: bool = False) -> list[str]:

@@ -27,8 +27,9 @@ def take_from_dataset(plan: Plan) -> None:
     if asked and DomainRef.to(recorded.transfer.aligned(asked).configured()).task_definition != definition:
         raise InputError(f"{path} was recorded on {recorded.name}, which {asked.name} is not")
     if config.is_offline and config.was_set("expert") and config.expert != dataset.expert:
+        source = f"the {dataset.expert} expert" if dataset.expert else "a person"
         raise InputError(
-            f"{path} was recorded from the {dataset.expert} expert, not {config.expert}; "
+            f"{path} was recorded from {source}, not {config.expert}; "
             f"for {config.expert} to label new states, add --dagger"
         )
     return plan.take(config.changed(expert=dataset.expert) if config.is_offline else config, path, recorded)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
+from agents.networks.actor_critic import Architecture
 from experts.mapf.experts import WindowPlanner
 from taxi_il.core.policy import Policy
 from taxi_il.core.preprocessors import Preprocessor
@@ -24,7 +25,9 @@ class Shield:
 
     num_choices = CLAIMS * FAVOURITES
 
-    def __init__(self, domain: Mapf, preprocess: Preprocessor, device: torch.device) -> None:
+    def __init__(
+        self, architecture: Architecture, domain: Mapf, preprocess: Preprocessor, device: torch.device
+    ) -> None:
         self._domain, self._device = domain, device
         self._turns = pad(torch.from_numpy(TURNS), (0, 1), value=NO_FAVOURITE).to(device)
 

@@ -32,6 +32,7 @@ class Architecture(Checked):
     orthogonal_init: bool = True
     normalize_observations: bool = False
     log_std_gain: Positive = 1.0
+    shield_horizon: Natural = 0
     is_custom: bool = False
     """Whether the user supplied the network."""
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from agents.networks.actor_critic import Architecture
 from agents.taxi.posts import posts_of
 from experts import PlannerAgent
 from experts.taxi.planner import FleetPlanner
@@ -22,7 +23,9 @@ from taxi_il.sim.records import Array, Rules, World
 class DispatchShield:
     """A choice is one of a taxi's stops, or after those, a post."""
 
-    def __init__(self, domain: TaxiDomain, preprocess: Preprocessor, device: torch.device) -> None:
+    def __init__(
+        self, architecture: Architecture, domain: TaxiDomain, preprocess: Preprocessor, device: torch.device
+    ) -> None:
         self._tables, grid = domain.tables(device), domain.task.options.domain_map
         self._posts = torch.from_numpy(posts_of(grid)).to(self._tables.device)
         self._neighbours = torch.from_numpy(grid.neighbours).to(self._tables.device).long()

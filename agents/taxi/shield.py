@@ -8,6 +8,7 @@ the quickest is followed. With none, the lower number goes first, unless the oth
 import torch
 from torch import Tensor
 
+from agents.networks.actor_critic import Architecture
 from experts import PlannerAgent
 from experts.taxi.driving import Fleet, book_best_order
 from experts.taxi.planner import FleetPlanner
@@ -28,8 +29,10 @@ from taxi_il.sim.records import Array, Record, Records, Rules, World
 class Shield:
     """A choice is a row of `fleet` features. A taxi with no open row waits, and makes way."""
 
-    def __init__(self, domain: TaxiDomain, preprocess: Preprocessor, device: torch.device, horizon: int = 0) -> None:
-        self.horizon = horizon
+    def __init__(
+        self, architecture: Architecture, domain: TaxiDomain, preprocess: Preprocessor, device: torch.device
+    ) -> None:
+        self.horizon = architecture.shield_horizon
         self._tables, self.num_choices = domain.tables(device), preprocess.layout.num_stops
 
     def actions(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:

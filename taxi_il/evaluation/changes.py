@@ -46,6 +46,11 @@ class Change:
             f"from {self.before:.{places}f} to {self.before + value:.{places}f}: {verdict}"
         )
 
+    def in_percent(self) -> str:
+        """To follow the sentence, where there is a gain or a loss, and a positive score to take a share of."""
+        is_clear = self.before > 0 and (self._lies_towards(1) or self._lies_towards(-1))
+        return f" of {abs(self.difference.value) / self.before:.1%}" if is_clear else ""
+
     def _lies_towards(self, sign: int) -> bool:
         """Whether the whole interval is on that side of zero."""
         _, low, high = self.difference

@@ -42,6 +42,8 @@ class NamedPolicy:
     """Whether it is the expert that the others are measured against."""
     clone: str | None = None
     """The name of the policy that it was fine-tuned from."""
+    teacher: str | None = None
+    """The name of the expert that taught that clone."""
     label_of: str | None = None
     """The expert, or `random`, that a command's `LABEL=POLICY` has renamed."""
 
@@ -184,12 +186,15 @@ class Comparison:
         return max((named for named in self.policies if named.run), key=rank, default=None)
 
     def fine_tuning_lines(self) -> list[str]:
-        return [
-            f"From {own.clone} to {own.name}, fine-tuning "
-            f"{Change.between(self.episodes[own.clone], self.episodes[own.name], self.domain)}."
-            for own in self.policies
-            if own.clone
-        ]
+        lines = []
+        for own in self.policies:
+            if own.clone:
+                change = Change.between(self.episodes[own.clone], self.episodes[own.name], self.domain)
+                lines.append(f"From {own.clone} to {own.name}, fine-tuning {change}.")
+            if own.teacher:
+                change = Change.between(self.episodes[own.teacher], self.episodes[own.name], self.domain)
+                lines.append(f"From its teacher {own.teacher} to {own.name}, training {change}{change.in_percent()}.")
+        return lines
 
     def losses(self, name: str) -> np.ndarray:
         """On each start, how far its score falls short of the reference's, or without one, of zero.

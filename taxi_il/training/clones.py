@@ -37,6 +37,13 @@ def params_of_clone(run: Path, init: str) -> dict[str, Any] | None:
     return _recorded(run, "params") or _params_beside(init)
 
 
+def teacher_of(run: Path) -> str | None:
+    """The expert that taught the clone from which it was fine-tuned. A shipped run has that clone's settings."""
+    with suppress(InputError):
+        return (_recorded(run, "params") or read_params_file(run / "dagger-params.json")).get("expert")
+    return None
+
+
 def find_clone(run: Path, named_runs: Mapping[str, Path]) -> str | None:
     """Which of `named_runs` it was fine-tuned from: by the weights, or where it has no record of them, by the path."""
     with suppress(InputError):  # a policy needs none of its run's other files to be scored

@@ -153,6 +153,10 @@ class TrainingConfig(Checked):
         Positive, Ignored(lambda run: not getattr(run.action_space, "box_columns", ()), "is for Box actions alone")
     ] = 1.0
     """How many times faster than the weights the noise on Box actions is learned. PPO raises it for a short run."""
+    shield_horizon: Annotated[Natural, Ignored(lambda run: run.features != "fleet", "is for fleet features alone")] = (
+        Field(default=0, le=1000)
+    )
+    """How many steps a fleet's shield plays ahead, to settle who gives way. With 0, the lower number goes first."""
 
     sample: bool | None = None
     """The policy plays by sampling its actions, in validation and wherever it is loaded. Default: it plays greedily,

@@ -1,6 +1,6 @@
 """Brings what earlier releases stored up to date, once, as it is loaded. No other file knows the old formats.
 
-Checkpoints and `params.json` are at version 2. Version 1 gained keys without a new number, so here alone a file is
+Checkpoints and `params.json` are at version 2. Both versions gained keys without a new number, so here alone a file is
 recognised by what it lacks. Task files and demonstrations are at version 1.
 """
 
@@ -22,6 +22,8 @@ _OF_ONE_TRAINER = {
 
 def upgrade_params(params: dict[str, Any]) -> dict[str, Any]:
     """A run did without the settings that came after it, whatever their defaults are. A partial file gains none."""
+    if params.keys() >= _IN_EVERY_RUNS_FILE:
+        params = {"shield_horizon": 0} | params
     if params.get("format_version", FORMAT_VERSION) == FORMAT_VERSION:
         return params
     if params.get("env_id") and params.get("task") == "pickup3" and params.get("task_definition", {}) is None:

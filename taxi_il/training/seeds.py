@@ -18,5 +18,16 @@ class Purpose(IntEnum):
     PARTNERS = 8
 
 
+class _Seed(int):
+    purpose: Purpose
+
+
 def seed_for(purpose: Purpose, *numbers: int) -> int:
-    return int(np.random.SeedSequence([int(purpose), *numbers]).generate_state(1, np.uint64)[0] >> np.uint64(1))
+    seed = _Seed(np.random.SeedSequence([int(purpose), *numbers]).generate_state(1, np.uint64)[0] >> np.uint64(1))
+    seed.purpose = purpose
+    return seed
+
+
+def purpose_of(seed: int) -> Purpose | None:
+    """For a domain that replays recorded episodes, and so must keep some apart for each purpose. A user's has none."""
+    return seed.purpose if isinstance(seed, _Seed) else None

@@ -10,6 +10,7 @@ from agents.agent import Agent
 from agents.networks.actor_critic import Architecture
 from agents.registry import network_for
 from experts.registry import baseline_of, make_expert
+from taxi_il.core.domain import FeatureSet
 from taxi_il.core.policy import RandomPolicy
 from taxi_il.domains.mapf.domain import Mapf
 from taxi_il.domains.overcooked.domain import Overcooked
@@ -50,6 +51,15 @@ def contract_domains():
     return domains | {"taxi": taxis, "overcooked": kitchen, "mapf": Mapf("busy", **BUSY_FLEET)}
 
 
+def rush_hour():
+    """Requests outnumber the slots within a few steps."""
+    demand = {"rate": 1.5, "hubs": [[0, 0]], "hub_radius": 1}
+    options = {"domain_map": "SMALL_FUEL_MAP", "num_taxis": 2, "num_passengers": 3, "can_collide": True}
+    domain = TaxiDomain(Task("rush", Options.from_keywords(options | {"demand": demand, "step_limit": 5})))
+    domain.features = FeatureSet(dispatch=domain.features["dispatch"])  # the others' kernels are those of any taxi task
+    return domain
+
+
 def has_device_expert(domain):
     """The planners for kitchens and for path finding search on the CPU alone."""
     return bool(baseline_of(domain)) and not isinstance(domain, Overcooked | Mapf)
@@ -61,8 +71,9 @@ def tour(domain, device, num_envs=4, steps=8):
     preprocessors = [domain.features[features].preprocessor(domain, device) for features in domain.features]
     expert = make_expert(domain, baseline_of(domain), device) if has_device_expert(domain) else None
     shielded = [
-        Agent(domain, Architecture(features=name), device)
+        Agent(domain, Architecture(features=name, shield_horizon=horizon), device)
         for name in domain.features
+        for horizon in ((0, 4) if name == "fleet" else (0,))
         if network_for(domain, name).shield
     ]
     obs, outputs = batch.reset(), []

@@ -53,7 +53,7 @@ from taxi_il.envs.external.worker_batch import training_envs
 from taxi_il.envs.workloads import random_play
 from taxi_il.sim.kernels import kernel_device
 from taxi_il.sim.simulator import BatchSimulator
-from taxi_il.training.seeds import Purpose
+from taxi_il.training.seeds import Purpose, purpose_of
 from taxi_il.utils.errors import InputError, not_among
 from taxi_il.utils.hardware import CPU
 
@@ -160,9 +160,7 @@ class TaxiDomain(SimulatedDomain):
         self, num_envs: int, device: torch.device, seed: int = 0, first_world: int = 0, restarts: bool = True
     ) -> Simulator:
         given = self.starts[first_world : first_world + num_envs] if self.starts and not restarts else None
-        return Simulator(
-            self.tables(device), num_envs, seed, first_world, given, restarts, getattr(seed, "purpose", None)
-        )
+        return Simulator(self.tables(device), num_envs, seed, first_world, given, restarts, purpose_of(seed))
 
     def training_batch(self, num_envs: int, device: torch.device, seed: int, first_world: int = 0) -> BatchEnv:
         if self.is_simulated:

@@ -22,7 +22,9 @@ RING = [".....", ".###.", "....."]
 def actions_for(domain, obs, claims, favourites=NO_FAVOURITE):
     preprocess = LocalFeatures(domain, CPU)
     choices = FAVOURITES * torch.as_tensor(claims) + torch.as_tensor(favourites)
-    return Shield(domain, preprocess, CPU).actions(obs, preprocess(obs), choices.view(obs.shape[:2]))
+    return Shield(Architecture(features="local"), domain, preprocess, CPU).actions(
+        obs, preprocess(obs), choices.view(obs.shape[:2])
+    )
 
 
 def head_on():

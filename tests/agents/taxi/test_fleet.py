@@ -28,17 +28,18 @@ FLEET = {"num_taxis": 2, "can_collide": True, "can_see_other_taxi_info": True, "
 SMALL = {"num_envs": 16, "horizon": 8, "n_timesteps": 256, "batch_size": 32, "eval_episodes": 4, "device": "cpu"}
 
 
-def scrambled_agent(domain):
+def scrambled_agent(domain, shield_horizon=0):
     torch.manual_seed(0)
-    agent = Agent(domain, Architecture(features="fleet", width=12), CPU)
+    agent = Agent(domain, Architecture(features="fleet", width=12, shield_horizon=shield_horizon), CPU)
     nn.init.normal_(agent.model.actor.score.weight)
     return agent
 
 
 @pytest.mark.parametrize("changes", [{}, {"has_standby_action": False}, {"has_engine_control": True}])
-def test_no_choices_can_make_shielded_taxis_crash(changes):
+@pytest.mark.parametrize("shield_horizon", [0, 40])
+def test_no_choices_can_make_shielded_taxis_crash(changes, shield_horizon):
     domain = domain_with(**NAMED_TASKS["fleet4"] | {"domain_map": "SMALL_MAP", "step_limit": 30} | changes)
-    agent, batch, overruled = scrambled_agent(domain), domain.training_batch(100, CPU, seed=0), 0
+    agent, batch, overruled = scrambled_agent(domain, shield_horizon), domain.training_batch(100, CPU, seed=0), 0
     obs = batch.reset()
     for _ in range(60):
         features = agent.preprocess(obs)
@@ -48,6 +49,14 @@ def test_no_choices_can_make_shielded_taxis_crash(changes):
         overruled += (rows[..., IS_OPEN] > rows.gather(-1, FIRST_ACTION + actions[..., None])[..., 0]).sum()
         assert batch.step(actions).alive.all()
     assert overruled > 100
+
+
+def test_a_shield_that_plays_ahead_loses_fewer_steps_to_traffic():
+    agent = load_agent("fleet4")
+    steps = {}
+    for agent.shield.horizon in (0, 40):
+        steps[agent.shield.horizon] = evaluate(agent, agent.domain, 300, seed=0).steps.mean()
+    assert steps[40] < steps[0] - 0.3
 
 
 def test_ppo_learns_from_the_choices_that_led_to_what_was_played(tmp_path):

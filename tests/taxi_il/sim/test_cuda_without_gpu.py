@@ -21,12 +21,12 @@ from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.utils.errors import InputError
 from tests.support.fake_gpus import two_gpus
-from tests.support.kernel_tour import contract_domains, has_device_expert, tour, tour_of_a_view
+from tests.support.kernel_tour import contract_domains, has_device_expert, rush_hour, tour, tour_of_a_view
 from tests.support.learners import learner_for, weight_change
 from tests.support.runs import tiny
 from tests.support.toy_domains import per_player_domains
 
-CPU, DOMAINS = torch.device("cpu"), contract_domains() | per_player_domains()
+CPU, DOMAINS = torch.device("cpu"), contract_domains() | per_player_domains() | {"dispatch": rush_hour()}
 needs_extra = pytest.mark.skipif(not kernels.has_cuda_kernels(), reason="the cuda extra is not installed")
 
 SIMULATED = """
@@ -35,7 +35,7 @@ from numba import cuda
 from taxi_il.sim import kernels
 from taxi_il.domains.mapf.roads import Scene
 from taxi_il.domains.taxi.sim.tables import Atlas
-from tests.support.kernel_tour import TRACES, contract_domains, replay, tour, tour_of_a_view
+from tests.support.kernel_tour import TRACES, contract_domains, replay, rush_hour, tour, tour_of_a_view
 from tests.support.toy_domains import per_player_domains
 
 launches = []
@@ -54,7 +54,7 @@ kernels.Kernel.bind = bind
 cpu = torch.device("cpu")
 replayed = sum(replay(path, cpu, num_episodes=2) for path in TRACES[::4])
 outputs = {kind: tour(domain, cpu) for kind, domain in (contract_domains() | per_player_domains()).items()}
-outputs["view"] = tour_of_a_view(cpu)
+outputs["dispatch"], outputs["view"] = tour(rush_hour(), cpu), tour_of_a_view(cpu)
 torch.save({"outputs": outputs, "replayed": replayed, "launches": len(launches)}, sys.argv[1])
 """
 

@@ -81,6 +81,7 @@ def test_a_stored_run_of_a_game_or_a_shielded_fleet_resumes(tmp_path, name):
     train(ImitationConfig(out=run, resume=True, device="cpu"))
     assert [row["steps"] for row in read_metrics(run)] == list(range(0, 193, 32))
     assert read_metrics(run)[4]["labels"] >= read_metrics(FORMATS / name)[3]["labels"] > 0
+    assert load_agent(run).architecture.shield_horizon == 0
 
 
 def test_stored_demonstrations_are_read_and_cloned(tmp_path):

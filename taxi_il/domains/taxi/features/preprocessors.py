@@ -151,7 +151,7 @@ FEATURES = FeatureSet(
         _offer(
             "fleet",
             _FleetPreprocessor,
-            note="fleet features hand the network shortest paths, and a one-step shield keeps the taxis apart; "
+            note="fleet features hand the network shortest paths, and a shield steers the taxis past each other; "
             "it learns who serves whom, and in what order.",
             are_joint=True,
             instead_for_own_network="routes",

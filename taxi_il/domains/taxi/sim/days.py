@@ -17,7 +17,7 @@ _PERIOD = record("start first_cell num_cells", rate="f8", hub_share="f8")
 
 
 def with_demand(rules: np.ndarray, options: Options, days: list[np.ndarray]) -> np.ndarray:
-    """`rules`, and after them what `draw_day` reads. Features and experts get the rules without it."""
+    """`rules`, with what `draw_day` reads. Features and experts get the rules without it."""
     assert options.demand
     grid, periods, hub_cells = options.domain_map, [], list[int]()
     for period in options.demand.timetable():
@@ -32,9 +32,11 @@ def with_demand(rules: np.ndarray, options: Options, days: list[np.ndarray]) -> 
         "trips": trip_records(np.concatenate(days) if days else np.empty((0, 5), np.int64), grid),
         "day_starts": np.cumsum([0, *map(len, days)], dtype=np.int32),
     }
-    fields: list[tuple[str, Any]] = [(name, rules.dtype[name]) for name in rules.dtype.names or ()]
+    # The counts come first. If it began as the plain record does, Numba would take it for a subtype, with a warning.
+    fields: list[tuple[str, Any]] = [("num_periods", "i4"), ("num_days", "i4")]
+    fields += [(name, rules.dtype[name]) for name in rules.dtype.names or ()]
     fields += [(name, (table.dtype, (capacity(len(table), 128),))) for name, table in tables.items()]
-    extended = np.zeros(1, record_of([*fields, ("num_periods", "i4"), ("num_days", "i4")]))
+    extended = np.zeros(1, record_of(fields))
     extended[list(rules.dtype.names or ())] = rules
     extended["num_periods"], extended["num_days"] = len(periods), len(days)
     for name, table in tables.items():

@@ -96,6 +96,6 @@ def world_dtype(taxis: int, passengers: int, with_scratch: bool = True, requests
         fields |= {"called_at": ("i4", (passengers,))}
     if not requests:
         return world_record(record(**fields))
-    fields |= {"request_in": ("i4", (passengers,)), "requests": (REQUEST, (requests,))}
+    fields = {"request_in": ("i4", (passengers,)), **fields, "requests": (REQUEST, (requests,))}
     counts = "num_requests num_called num_admitted num_open num_picked_up num_delivered"
     return world_record(record(f"given_day {counts}", **fields))
