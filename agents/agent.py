@@ -25,6 +25,8 @@ class Agent(Policy):
     With memory, each call is the next step of the same episodes, until `reset`.
     """
 
+    plays_ended_worlds = True
+
     def __init__(
         self, domain: Domain, architecture: Architecture, device: torch.device, network: nn.Module | None = None
     ) -> None:
@@ -34,6 +36,9 @@ class Agent(Policy):
         build, make_shield = network_for(domain, architecture.features)
         # Never in training mode: dropout or batch statistics would part PPO's stored log-probabilities from new ones.
         self.model = ActorCritic(architecture, domain, self.preprocess, build, network).to(device).eval()
+        for module in self.model.modules():
+            if isinstance(module, nn.RNNBase):  # except these, since cuDNN has no gradient for them otherwise
+                module.train().dropout = 0.0
         self.shield: Shield | None = make_shield(architecture, domain, self.preprocess, device) if make_shield else None
         self.has_shield = self.shield is not None
         self.is_joint = domain.features[architecture.features].are_joint

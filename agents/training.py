@@ -42,7 +42,7 @@ from taxi_il.training.run_folder import RunFolder, has_checkpoint
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.training.selection import Selection
 from taxi_il.utils.errors import InputError
-from taxi_il.utils.hardware import cpu_threads, resolve_device
+from taxi_il.utils.hardware import cpu_threads, keep_freed_memory, resolve_device
 
 log = logging.getLogger("taxi_il")
 
@@ -216,6 +216,7 @@ def _teacher(plan: Plan, device: torch.device, expert: Any) -> Policy:
 
 def _starting_agent(plan: Plan, device: torch.device, cluster: Cluster, network: nn.Module | None) -> Agent:
     config = plan.config
+    keep_freed_memory()
     torch.manual_seed(seed_for(Purpose.WEIGHTS, config.seed))
     if clone := _clone_to_load(plan):
         agent = load_agent(clone, plan.domain, device, network, sample=config.sample)

@@ -20,9 +20,9 @@ def generalized_advantages(
 ) -> Tensor:
     """GAE over [steps, ...]. `continues` is False on an episode's last step, so that nothing leaks back across it."""
     advantages = rewards + gamma * next_values - values
-    carried = gamma * gae_lambda * continues
+    steps, carried = advantages.unbind(), (gamma * gae_lambda * continues).unbind()
     for time in reversed(range(len(rewards) - 1)):
-        advantages[time].addcmul_(carried[time], advantages[time + 1])
+        steps[time].addcmul_(carried[time], steps[time + 1])
     return advantages
 
 

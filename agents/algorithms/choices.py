@@ -5,8 +5,8 @@ part of the choice before it spares both networks most of their work.
 """
 
 import torch
+from torch import Tensor
 
-from agents.networks.distributions import Categorical
 from buffers.rollout import Rollout
 from taxi_il.training.cluster import Cluster
 
@@ -17,14 +17,12 @@ class Choices:
         self.flags = torch.ones_like(rollout.by_sample(rollout.alive)[..., 0])
         """[steps + 1, samples]. The first and last rows stay set, so that the critic can value where a rollout ends."""
 
-    def record(self, time: int, distribution: Categorical) -> None:
-        """The flag depends on the state and not on the action drawn, so it leaves the gradient's estimate unbiased."""
+    def record(self, time: int, straying: Tensor) -> None:
+        """`straying` is the chance of an action other than the best. It depends on the state and not on the action
+        drawn, so the gradient's estimate stays unbiased."""
         if time:
-            log_probs, rollout = distribution.log_probs, self._rollout
-            # Actions that tie exactly, as two equally short ways to one stop do, are no choice either.
-            straying = log_probs.exp().where(log_probs < log_probs.amax(-1, keepdim=True), 0).sum(-1)
-            is_unsure = (straying >= self._threshold) & rollout.alive[time]
-            self.flags[time] = rollout.by_sample(is_unsure[None])[0].any(-1)
+            is_unsure = (straying >= self._threshold) & self._rollout.alive[time]
+            self.flags[time] = self._rollout.by_sample(is_unsure[None])[0].any(-1)
 
     def share(self) -> float:
         """Of the samples of all processes."""

@@ -12,6 +12,7 @@ from agents.algorithms.learner import RolloutLearner
 from agents.algorithms.samples import samples_of, sequences_of
 from agents.algorithms.teacher import Teacher
 from agents.config import ImitationConfig
+from agents.networks.distributions import draw_from
 from buffers.replay import ReplayBuffer
 from experts.expert import Expert
 from taxi_il.core.batch import BatchEnv
@@ -71,7 +72,7 @@ class ImitationLearner(RolloutLearner):
         distribution, memory = self.model.distribution_and_memory(features, masks, self.rollout.history_at(time))
         self.rollout.record_memory(time, memory)
         expert_drives = torch.rand(len(taught), *[1] * (taught.dim() - 1), device=taught.device) < self._beta
-        return torch.where(expert_drives, taught, distribution.sample())
+        return torch.where(expert_drives, taught, draw_from(distribution).actions)
 
     def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
         config = self._config

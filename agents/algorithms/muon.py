@@ -25,27 +25,48 @@ def weight_matrices(network: nn.Module) -> set[Tensor]:
     return {layer.weight for layer in layers if min(layer.weight.shape) >= _SMALLEST_SIDE}
 
 
-def places_by_shape(parameters: Sequence[Tensor], matrices: set[Tensor]) -> list[Tensor]:
-    """Where the `matrices` lie in the vector of all `parameters`, as [matrices, short side, long side] for each shape.
+class Muon:
+    """For the `matrices` that lie in the vector of all `parameters`.
 
-    `torch.optim.Muon` takes them one at a time, which for small ones is mostly overhead.
+    `torch.optim.Muon` takes them one at a time, which for small ones is mostly overhead. Here those of about one size
+    share a batch, padded with zeros, which change nothing.
     """
-    groups, first = defaultdict(list), 0
-    for parameter in parameters:
-        if parameter in matrices:
-            places = torch.arange(first, first + parameter.numel(), device=parameter.device).view_as(parameter)
-            places = places.T if places.shape[0] > places.shape[1] else places
-            groups[places.shape].append(places)
-        first += parameter.numel()
-    return [torch.stack(group) for group in groups.values()]
+
+    def __init__(self, parameters: Sequence[Tensor], matrices: set[Tensor]) -> None:
+        sizes = [parameter.numel() for parameter in parameters]
+        self._updates, self._scales = (parameters[0].new_zeros(sum(sizes)) for _ in range(2))
+        groups = defaultdict(list)
+        for parameter, own, scale in zip(
+            parameters, self._updates.split(sizes), self._scales.split(sizes), strict=True
+        ):
+            if parameter in matrices:
+                (short, long), matrix = sorted(parameter.shape), own.view_as(parameter)
+                groups[-(-short // 32), -(-long // 128)].append(matrix if len(matrix) == short else matrix.T)
+                scale.fill_(_ENTRY_SIZE * math.sqrt(long))
+        self.covers = self._scales.sign()
+        """1 for the entries of the matrices, and 0 for the others."""
+        self._matrices, self._batches, self._in_batches = list[Tensor](), list[Tensor](), list[Tensor]()
+        for group in groups.values():
+            batch = self._updates.new_zeros(len(group), *(max(own.shape[axis] for own in group) for axis in (0, 1)))
+            self._matrices += group
+            self._batches.append(batch)
+            self._in_batches += [batch[at, : len(own), : own.shape[1]] for at, own in enumerate(group)]
+
+    def updates(self, gradient: Tensor, momentum: Tensor) -> Tensor:
+        """In learning rates, as a vector like those two."""
+        torch.lerp(gradient, momentum, MOMENTUM, out=self._updates)  # Nesterov's look-ahead
+        torch._foreach_copy_(self._in_batches, self._matrices)
+        for batch in self._batches:
+            batch.copy_(_orthogonalized(batch))
+        torch._foreach_copy_(self._matrices, self._in_batches)
+        return self._updates.mul_(self._scales)
 
 
-def muon_updates(gradients: Tensor, momenta: Tensor) -> Tensor:
-    """For matrices that are no taller than wide. Each update's singular values are all about equal."""
-    matrices = gradients.lerp(momenta, MOMENTUM)  # Nesterov's look-ahead
-    matrices = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+def _orthogonalized(matrices: Tensor) -> Tensor:
+    """For matrices that are no taller than wide. Each result's singular values are all near 1."""
+    matrices = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_(min=1e-7)
     linear, cubic, quintic = _NEWTON_SCHULZ
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = matrices @ matrices.mT
+        gram = matrices.bmm(matrices.mT)
         matrices = matrices.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), matrices, beta=linear)
-    return matrices * (_ENTRY_SIZE * math.sqrt(matrices.shape[-1]))
+    return matrices

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from agents.algorithms.muon import MOMENTUM, muon_updates, places_by_shape, weight_matrices
+from agents.algorithms.muon import MOMENTUM, Muon, weight_matrices
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.utils.errors import InputError
@@ -39,7 +39,7 @@ class Optimizer:
         self._weights = nn.utils.parameters_to_vector(self.parameters).detach()
         nn.utils.vector_to_parameters(self._weights, self.parameters)
         self._gradient = torch.zeros_like(self._weights)
-        self._matrices = places_by_shape(self.parameters, for_muon or set())
+        self._muon = Muon(self.parameters, for_muon) if for_muon and for_muon.intersection(self.parameters) else None
         # A tensor, since a CUDA graph would freeze a number.
         self._current_rate = torch.tensor(learning_rate, device=self._weights.device)
         self._state = {name: torch.zeros_like(self._weights) for name in ("exp_avg", "exp_avg_sq")}
@@ -53,7 +53,7 @@ class Optimizer:
         self._cluster.mean(self._gradient)
         if self._clip_grad_norm:
             self._gradient.div_((self._gradient.norm() / self._clip_grad_norm).clamp_(min=1))
-        matrices_before = [self._weights.take(places) for places in self._matrices]
+        before = self._weights.clone() if self._muon else self._weights
         # Not the Adam class, whose step takes four times as long and which imports torch's compiler, in two seconds.
         adam(
             [self._weights],
@@ -65,13 +65,13 @@ class Optimizer:
             lr=self._current_rate,
             fused=True,
             capturable=self._weights.is_cuda,
-            beta1=MOMENTUM if self._matrices else 0.9,
+            beta1=MOMENTUM if self._muon else 0.9,
             **_ADAM,
         )
         # Muon's step replaces Adam's, whose running mean is its momentum.
-        for places, before in zip(self._matrices, matrices_before, strict=True):
-            updates = muon_updates(self._gradient.take(places), self._state["exp_avg"].take(places))
-            self._weights[places] = before - self._current_rate * updates
+        if self._muon:
+            updates = self._muon.updates(self._gradient, self._state["exp_avg"])
+            self._weights.lerp_(before.addcmul_(updates, self._current_rate, value=-1), self._muon.covers)
 
     def state_dict(self) -> dict[str, Any]:
         return dict(self._state)

@@ -16,6 +16,8 @@ from agents.algorithms.optimizer import descend, optimizer_for
 from agents.algorithms.sample_unit import samples_in_a_step
 from agents.algorithms.weak_binding import weakly
 from agents.config import FinetuneConfig, PpoConfig
+from agents.networks.distributions import draw_from
+from agents.networks.fused.sampling import Drawn, plain_straying
 from buffers.memories import History
 from taxi_il.core.batch import BatchEnv
 from taxi_il.training.cluster import Cluster
@@ -52,10 +54,12 @@ class PpoLearner(RolloutLearner):
 
     def choose_actions(self, time: int, features: Tensor, masks: Tensor | None) -> Tensor:
         rollout = self.rollout
-        distribution, actions, rollout.log_probs[time], memory = self._sample(features, masks, rollout.history_at(time))
+        distribution, (actions, rollout.log_probs[time], straying), memory = self._sample(
+            features, masks, rollout.history_at(time)
+        )
         rollout.record_memory(time, memory)
         if self._choices:
-            self._choices.record(time, distribution)
+            self._choices.record(time, plain_straying(distribution.log_probs) if straying is None else straying)
         return actions
 
     def learn(self, iteration: int, num_iterations: int) -> dict[str, float]:
@@ -141,11 +145,10 @@ class PpoLearner(RolloutLearner):
 
     def _sample_actions(
         self, features: Tensor, masks: Tensor | None, history: History | None
-    ) -> tuple[Any, Tensor, Tensor, Tensor | None]:
+    ) -> tuple[Any, Drawn, Tensor | None]:
         """Continuous actions are stored as sampled. Only the environment's copy is clipped to its bounds."""
         distribution, memory = self.model.distribution_and_memory(features, masks, history)
-        actions = distribution.sample()
-        return distribution, actions, distribution.log_prob(actions), memory
+        return distribution, draw_from(distribution), memory
 
     def _update(self, picks: Tensor, trains_policy: bool) -> Tensor:
         loss, metrics = self._losses(picks, trains_policy)

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from agents.config import ImitationConfig, PpoConfig
+from agents.config import FinetuneConfig, ImitationConfig, PpoConfig
+from agents.evaluation.calls import count_calls
 from agents.experiment.plan import Plan
 from agents.experiment.planning import plan_experiments
 from agents.training import build_learner
@@ -23,9 +24,10 @@ from taxi_il.domains.registry import load_domain
 from taxi_il.domains.simulated import SimulatedDomain
 from taxi_il.envs.workloads import random_play
 from taxi_il.evaluation.config import BenchmarkConfig
-from taxi_il.reports.speed import Speeds, SpeedTable
+from taxi_il.reports.speed import Counts, Speeds, SpeedTable
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
+from taxi_il.training.locations import pretrained_runs
 from taxi_il.utils.errors import InputError
 from taxi_il.utils.hardware import CPU, resolve_device
 
@@ -83,11 +85,12 @@ def benchmark(config: BenchmarkConfig) -> SpeedTable:
         for num_envs in config.num_envs
         if num_envs <= most_worlds
     ]
+    counts = _counts(config, device) if config.training else None
     hardware = (
         torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
     )
     setup_seconds = time.perf_counter() - began - stopwatch.measured_seconds
-    return SpeedTable(domain.name, hardware, peer.name if peer else None, theirs, ours, rows, setup_seconds)
+    return SpeedTable(domain.name, hardware, peer.name if peer else None, theirs, ours, rows, counts, setup_seconds)
 
 
 def worlds_within(domain: SimulatedDomain, num_bytes: int) -> int:
@@ -107,13 +110,24 @@ def _rates(
     largest_rollout = _LARGEST_ROLLOUT[device.type] // math.ceil(batch.latest.obs[0].nbytes / _LARGE_OBSERVATION)
     if not config.training or num_envs > largest_rollout:
         return simulator, labelling, None, None
-    shared = config.model_dump(include={"task", "seed", "compile", "cuda_graphs"})
+    shared = config.model_dump(include={"task", "seed", "device", "preset_for", "compile", "cuda_graphs"})
 
     def learning(trainer: TrainingConfig) -> float:
         return training_rate(_scaled(trainer, num_envs, largest_rollout), device, stopwatch)
 
     dagger = learning(ImitationConfig(**shared, dagger=True)) if labelling else None
     return simulator, labelling, dagger, learning(PpoConfig(**shared))
+
+
+def _counts(config: BenchmarkConfig, device: torch.device) -> Counts:
+    """Of one iteration with the tuned settings, without graphs or compiling. A shipped policy is fine-tuned."""
+    shared = config.model_dump(include={"task", "seed", "device", "preset_for"})
+    is_shipped = config.task in pretrained_runs()
+    trainer = FinetuneConfig(**shared, init=config.task) if is_shipped else PpoConfig(**shared)
+    learner = build_learner(plan := _experiment(trainer), device, Cluster())
+    rollout, iteration = count_calls(learner.collect), count_calls(lambda: learner.iterate(10**6 // 2, 10**6))
+    steps = plan.config.num_envs * plan.config.horizon
+    return Counts(plan.config.num_envs, steps, iteration.operators / steps, iteration.waits / steps, rollout.waits)
 
 
 def random_steps(batch: BatchEnv, domain: Domain, seed: int) -> Workload:

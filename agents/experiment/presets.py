@@ -6,10 +6,13 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
+import torch
+
 from agents.experiment.tuning import Settings
 from agents.registry import tuning_for
 from experts.registry import baseline_of
-from taxi_il.core.domain import Domain
+from taxi_il.core.domain import SIMULATOR, Domain
+from taxi_il.sim.kernels import has_cuda_kernels
 from taxi_il.training.config import TrainingConfig
 
 _FOR_OTHER_DOMAINS = "compiled.toml"
@@ -42,6 +45,7 @@ class Tuned(Settings):
 def tuned_settings(domain: Domain, config: TrainingConfig, also: Sequence[str] = ()) -> Tuned:
     """What suits this task, for the settings that `config` leaves out. `also` names more sections of its preset."""
     tuning, tuned = tuning_for(domain, config), Tuned()
+    device = config.preset_for or _simulating_device(domain, config)
     own = getattr(domain, "tuned", {}).get(config.trainer, {})
     preset = _first_that_fits(domain.kind, tuning.facts(), config.features)
     features = config.features or own.get("features") or _features_of(preset) or domain.features.default
@@ -56,12 +60,20 @@ def tuned_settings(domain: Domain, config: TrainingConfig, also: Sequence[str] =
         tuned.take(shared, f"agents/presets/{file} [{name}]")
         for section in (*tuning.sections(features), *also):
             tuned.take(table.get(section, {}), f"agents/presets/{file} [{name}.{section}]")
+        for section in (*tuning.sections(features), *also):
+            tuned.take(table.get(device, {}).get(section, {}), f"agents/presets/{file} [{name}.{device}.{section}]")
     tuned.take(own, f"{type(domain).__name__}.tuned")
     tuned.adjust(tuning.scaled(tuned), "scaled to this task")
     run = config.with_defaults(tuned)
     if not config.was_set("eval_every") and run.eval_every > (often := max(run.n_timesteps // _FEWEST_EVALUATIONS, 1)):
         tuned.take({"eval_every": often}, "an eighth of n_timesteps")
     return tuned
+
+
+def _simulating_device(domain: Domain, config: TrainingConfig) -> str:
+    """Large batches pay only if the worlds are on the GPU too."""
+    has_gpu = config.device != "cpu" and torch.cuda.is_available() and has_cuda_kernels()
+    return "cuda" if has_gpu and domain.traits.is_simulated and config.backend == SIMULATOR else "cpu"
 
 
 @cache

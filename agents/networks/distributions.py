@@ -9,12 +9,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from agents.networks.fused import can_fuse
+from agents.networks.fused.sampling import Drawn, draw
+
 _LOG_SQRT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
 class Categorical:
     def __init__(self, logits: Tensor) -> None:
-        self.log_probs = logits.log_softmax(-1)
+        # A CPU works on 16 entries of the last axis at a time, so with few actions it is quicker to put them first.
+        if can_fuse(logits) and logits.shape[-1] < 16 and logits.numel() >= 1024:
+            self.log_probs = logits.movedim(-1, 0).log_softmax(0).movedim(0, -1).contiguous()
+        else:
+            self.log_probs = logits.log_softmax(-1)
 
     def sample(self, random: Any = torch) -> Tensor:
         """The Gumbel-max trick."""
@@ -140,3 +147,11 @@ class Factored:
 
 
 Distribution = Categorical | Gaussian | Rescaled | Factored
+
+
+def draw_from(distribution: Distribution) -> Drawn:
+    """Actions for a rollout, with their log-probabilities."""
+    if isinstance(distribution, Categorical) and can_fuse(distribution.log_probs):
+        return draw(distribution.log_probs)
+    actions = distribution.sample()
+    return Drawn(actions, distribution.log_prob(actions))

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from agents.networks.fused.sparse_linear import SparseLinear
+from agents.networks.fused.tanh import Tanh
 from taxi_il.core.domain import Domain
 from taxi_il.core.preprocessors import Preprocessor
 
@@ -28,12 +30,12 @@ def cnn_pair(architecture: Any, domain: Domain, preprocess: Preprocessor) -> Act
 
 def mlp(inputs: int, outputs: int, width: int, depth: int, final_gain: float | None) -> nn.Sequential:
     """With a `final_gain`, weights start orthogonal. A small one makes the first policy nearly uniform."""
-    layers = [nn.Linear(width if index else inputs, width) for index in range(depth)] + [nn.Linear(width, outputs)]
+    layers = [SparseLinear(inputs, width), *(nn.Linear(width, size) for size in [*[width] * (depth - 1), outputs])]
     if final_gain is not None:
         for layer in layers:
             nn.init.orthogonal_(layer.weight, final_gain if layer is layers[-1] else math.sqrt(2))
             nn.init.zeros_(layer.bias)
-    return nn.Sequential(*(module for layer in layers[:-1] for module in (layer, nn.Tanh())), layers[-1])
+    return nn.Sequential(*(module for layer in layers[:-1] for module in (layer, Tanh())), layers[-1])
 
 
 class Cnn(nn.Sequential):

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from taxi_il.utils.hardware import is_on_host
+
 
 class Reuse(nn.Module):
     """Calls `work` only for the samples whose input is new. For an input that seldom changes from step to step.
@@ -20,7 +22,7 @@ class Reuse(nn.Module):
 
     def forward(self, work: Callable[[Tensor], list[Tensor]], inputs: Tensor) -> list[Tensor]:
         """Samples lie along the first axis, of `inputs` and of each result."""
-        if not inputs.is_cpu or torch.compiler.is_compiling():
+        if not is_on_host(inputs):
             return work(inputs)  # there, shapes that depend on the data cost more than they save
         if not self.is_in_rollout:
             is_new = torch.cat([torch.ones(1, dtype=torch.bool), _differs(inputs[1:], inputs[:-1])])

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
+from taxi_il.utils.hardware import is_on_host
 
 _UNIT = 64
 """Bytes are divided by this. It learns faster than 255, since an image's small marks fill only a part of a patch."""
@@ -25,7 +26,7 @@ class Shrink(nn.Module):
         factor, (samples, height, width, channels) = self.factor, images.shape
         rows, cols = height // factor, width // factor
         below, beside = -rows % self.multiple, -cols % self.multiple
-        if not images.is_cpu or torch.compiler.is_compiling():
+        if not is_on_host(images):
             small = nn.functional.avg_pool2d(images.permute(0, 3, 1, 2) / _UNIT, factor)
             return nn.functional.pad(small, (0, beside, 0, below))
         # On a CPU, turning every byte into a float first would take several times as long as the whole network.

@@ -15,6 +15,7 @@ from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.domain import TaxiDomain
 from taxi_il.domains.taxi.features import dispatch as column
 from taxi_il.domains.taxi.world.options import Options
+from taxi_il.utils.hardware import is_on_host
 
 _CHANNELS = 3
 _KNOTS = (25, 7)
@@ -29,6 +30,8 @@ class _Map(nn.Module):
     to_posts: Tensor
     nearest_posts: Tensor
     between: Tensor
+    only_post: Tensor
+    """Logits that allow no post, and then each one alone."""
     spreads: Tensor
     knots: Tensor
     slopes: Tensor
@@ -43,6 +46,7 @@ class _Map(nn.Module):
             "to_posts": distances.T.contiguous() / self.scale,
             "between": between,
             "nearest_posts": distances.argmin(0),
+            "only_post": NEVER * (1 - torch.eye(1 + len(posts))[:, 1:]),
             "spreads": torch.stack([nn.functional.normalize((-between / reach).exp(), dim=1) for reach in _REACHES]),
             "knots": torch.cat([torch.linspace(0, 1, count) for count in _KNOTS]),
             "slopes": torch.cat([torch.full((count,), count - 1.0) for count in _KNOTS]),
@@ -95,12 +99,11 @@ class DispatchActor(nn.Module):
         is_open, own = stops[:, column.IS_OPEN] > 0, taxis.flatten(0, 1)
         picks = _picks(is_open)
         for_stops = torch.zeros(len(stops), device=stops.device).index_put((picks,), self._stop_logits(stops[picks]))
-        is_empty, held = own[:, column.IS_EMPTY] > 0, own[:, column.HELD_POST, None]
-        picks = _picks(is_empty & (held[:, 0] == 0))
-        posts = torch.arange(1, 1 + self.map.to_posts.shape[1], device=own.device)
+        is_empty, held = own[:, column.IS_EMPTY] > 0, own[:, column.HELD_POST]
+        is_free, for_posts = is_empty & (held == 0), self.map.only_post.index_select(0, (held * is_empty).long())
+        picks = _picks(is_free)
         chosen = self._post_logits(taxis, picks).log_softmax(-1)
-        for_posts = torch.zeros(len(own), len(posts), device=own.device).index_put((picks,), chosen)
-        for_posts = torch.where(held == 0, for_posts, (held != posts) * NEVER) + ~is_empty[:, None] * NEVER
+        for_posts = for_posts.index_put((picks,), chosen.where(is_free[picks, None], for_posts[picks]))
         logits = torch.cat([for_stops.masked_fill(~is_open, NEVER).view(len(own), -1), for_posts], -1)
         return logits.view(*features.shape[:2], -1)
 
@@ -164,7 +167,7 @@ class DispatchCritic(nn.Module):
 
 def _picks(flags: Tensor) -> Tensor:
     """Where to compute. Few flags are set, but only on a CPU do shapes that depend on the data pay."""
-    if flags.is_cpu and not torch.compiler.is_compiling():
+    if is_on_host(flags):
         return flags.nonzero()[:, 0]
     return torch.arange(len(flags), device=flags.device)
 

@@ -8,7 +8,7 @@ from agents.taxi.posts import posts_of
 from experts import PlannerAgent
 from experts.taxi.planner import FleetPlanner
 from experts.taxi.right_of_way import AT_WORK, CAN_WAIT, IDLE
-from experts.taxi.traffic import book_cells, follow_bookings, run_in_traffic, stay_action
+from experts.taxi.traffic import book_cells, follow_bookings, stay_action, traffic_workspace
 from taxi_il.core.policy import Policy
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -18,6 +18,7 @@ from taxi_il.domains.taxi.sim.records import NUM_MOVES
 from taxi_il.domains.taxi.sim.stops import mark_way, service_action
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array, Rules, World
+from taxi_il.sim.workspace import Input
 
 
 class DispatchShield:
@@ -30,12 +31,13 @@ class DispatchShield:
         self._posts = torch.from_numpy(posts_of(grid)).to(self._tables.device)
         self._neighbours = torch.from_numpy(grid.neighbours).to(self._tables.device).long()
         self.num_choices = NUM_STOPS + len(self._posts)
+        taxis = self._tables.num_taxis
+        inputs = Input((taxis, *preprocess.shape), preprocess.dtype), Input((taxis,), torch.int64)
+        self._drive = traffic_workspace(self._tables, drive_on, self._posts, *inputs)
 
     def actions(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
-        rows, chosen = (tensor.to(self._tables.device).contiguous() for tensor in (features, choices))
-        return (
-            run_in_traffic(self._tables, drive_on, obs, self._posts, rows, chosen).byte().argmax(-1).to(choices.device)
-        )
+        best = self._drive(self._tables.state_rows(obs), features, choices)
+        return best.view(torch.uint8).argmax(-1).to(choices.device)
 
     def choices_towards(self, features: Tensor, actions: Tensor) -> Tensor:
         """A taxi that neither serves a stop nor drives towards one is taken to be waiting."""

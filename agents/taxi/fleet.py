@@ -12,13 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from agents.networks.actor_critic import Architecture
+from agents.networks.fused.messages import L2_EPSILON, USUAL_NODES, Graph, pooled_messages
 from agents.networks.plain import ActorAndCritic
-from agents.taxi.stops import NEVER, USUAL_STOPS, l2_pool, messages_among_stops
+from agents.taxi.stops import NEVER
 from taxi_il.core.domain import Domain
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.features import routes as column
 from taxi_il.domains.taxi.features.fleet import PASSENGER
 from taxi_il.domains.taxi.features.routes import NUM_LINKS, RoutesLayout
+from taxi_il.utils.hardware import is_on_host
 
 _GROUP_TOKENS = 3000
 """Fewer tokens than this do not repay the overhead of a pass of their own."""
@@ -43,16 +45,22 @@ class _Round(nn.Module):
         self.hear_fleet = nn.Linear(2 * size, width, bias=False)
         self.update = nn.Linear(width, width)
 
-    def forward(self, tokens: Tensor, present: Tensor, links: Tensor, rivals: Tensor) -> Tensor:
-        sent, received, bids = self.send(tokens), self.receive(tokens), self.bid(tokens)
-        messages = messages_among_stops(sent, received, links, self.link.weight)
-        total, largest = messages.sum(0) / USUAL_STOPS, l2_pool(messages)
-        stops, worlds, taxis, _ = tokens.shape
-        squared = (bids.relu().square() * present).transpose(0, 1).flatten(1, 2)
-        best_rival = (rivals @ squared + 1e-4).sqrt().view(worlds, stops, taxis, -1).transpose(0, 1)
-        each_taxi = (squared.view(worlds, stops, taxis, -1).sum(1) + 1e-4).sqrt()
+    def forward(self, tokens: Tensor, graph: Graph, rivals: Tensor) -> Tensor:
+        """`tokens` is [stops * worlds * taxis, width]. `rivals` flags, in each world, the pairs with one passenger."""
+        size, stops, worlds = self.link.out_features, graph.present.shape[0], rivals.shape[0]
+        weights, biases = torch.cat([self.send.weight, self.receive.weight]), [self.send.bias, self.receive.bias]
+        ends = torch.addmm(torch.cat(biases)[:, None], weights, tokens.T).view(2, size, stops, -1)
+        heard = pooled_messages(ends, self.link.weight, graph).view(2 * size, -1)
+        bids = self.bid(tokens).relu_()
+        squares = (bids * bids * graph.present.view(-1, 1)).view(stops, worlds, -1, size)
+        best_rival = (rivals @ squares.transpose(0, 1).flatten(1, 2)).add_(L2_EPSILON).sqrt_()
+        best_rival = best_rival.view(worlds, stops, -1).transpose(0, 1).reshape(-1, size)
+        each_taxi = squares.sum(0).add_(L2_EPSILON).sqrt_()
         fleet = self.hear_fleet(torch.cat([each_taxi, each_taxi.mean(1, keepdim=True).expand_as(each_taxi)], -1))
-        return tokens + self.update((self.hear(torch.cat([tokens, total, largest, best_rival], -1)) + fleet).relu())
+        of_own, of_heard, of_rival = self.hear.weight.T.split([tokens.shape[1], 2 * size, size])
+        hidden = (fleet + self.hear.bias).flatten(0, 1).repeat(stops, 1)
+        hidden = hidden.addmm_(tokens, of_own).addmm_(heard.T, of_heard).addmm_(best_rival, of_rival)
+        return (tokens + self.update.bias).addmm_(hidden.relu_(), self.update.weight.T)
 
 
 class FleetEncoder(nn.Module):
@@ -60,7 +68,7 @@ class FleetEncoder(nn.Module):
         super().__init__()
         self.first_link = column.FIRST_ACTION + layout.num_actions
         inputs = column.FIRST_ACTION - column.PRESENT + 2
-        self.embed = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width))
+        self.embed = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(True), nn.Linear(width, width))
         self.rounds = nn.ModuleList(_Round(width) for _ in range(depth))
 
     def forward(self, features: Tensor, stops: int) -> Tokens:
@@ -72,21 +80,18 @@ class FleetEncoder(nn.Module):
         # A stop takes a step, which counts for more on a small map.
         inputs = [rows[..., column.PRESENT : column.ONWARD_LEG], 2 * lengths, (4 / scale).expand_as(present)]
 
-        links = by_stop[..., self.first_link : self.first_link + NUM_LINKS * stops] * (2 / scale) - 2
-        links = links.unflatten(-1, (stops, NUM_LINKS)).permute(3, 0, 1, 2, 4)
-        is_silent = (1 - present)[:, None] + torch.eye(stops, device=rows.device)[..., None, None, None]
-        links = torch.cat([links, is_silent], -1)
+        links = by_stop[..., self.first_link : self.first_link + NUM_LINKS * stops].flatten(1, 2)
+        links = links.unflatten(-1, (stops, NUM_LINKS)).permute(2, 0, 3, 1).contiguous()
+        graph = Graph((links * (2 / scale.flatten())).sub_(2), present.reshape(stops, -1).contiguous())
 
         passengers = by_stop[..., PASSENGER].transpose(0, 1).flatten(1)
-        rivals = passengers[:, :, None] == passengers.masked_fill(passengers == 0, -1)[:, None]
-        rivals &= ~torch.eye(rivals.shape[1], dtype=torch.bool, device=rows.device)
+        rivals = (passengers[:, :, None] == passengers.masked_fill(passengers == 0, -1)[:, None]).float()
+        rivals *= 1 - torch.eye(rivals.shape[1], device=rows.device)
 
-        with torch.autocast("cpu", enabled=_learns_in_bfloat16(features)):
-            vectors = self.embed(torch.cat(inputs, -1))
-            fixed = [tensor.to(vectors.dtype) for tensor in (present, links, rivals)]
-            for compare in self.rounds:
-                vectors = compare(vectors, *fixed)
-        return Tokens(vectors.float(), present, rows, scale)
+        vectors = self.embed(torch.cat(inputs, -1).flatten(0, 2))
+        for compare in self.rounds:
+            vectors = compare(vectors, graph, rivals)
+        return Tokens(vectors.unflatten(0, rows.shape[:3]), present, rows, scale)
 
 
 class FleetActor(nn.Module):
@@ -117,9 +122,9 @@ class FleetCritic(nn.Module):
     def __init__(self, layout: RoutesLayout, width: int, depth: int) -> None:
         super().__init__()
         self.encoder = FleetEncoder(layout, width, depth)
-        self.each_stop = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU())
-        self.each_taxi = nn.Sequential(nn.Linear(width, width), nn.ReLU())
-        self.team = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(), nn.Linear(width, 1))
+        self.each_stop = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(True))
+        self.each_taxi = nn.Sequential(nn.Linear(width, width), nn.ReLU(True))
+        self.team = nn.Sequential(nn.Linear(2 * width, width), nn.ReLU(True), nn.Linear(width, 1))
 
     def forward(self, features: Tensor) -> Tensor:
         return _by_size(self._value, features).expand(features.shape[:2])
@@ -130,24 +135,19 @@ class FleetCritic(nn.Module):
 
     def _value(self, features: Tensor, stops: int) -> Tensor:
         vectors, present, _, scale = self.encoder(features, stops)
-        taxis = self.each_taxi((self.each_stop(vectors) * present).sum(0) / USUAL_STOPS)
+        taxis = self.each_taxi((self.each_stop(vectors) * present).sum(0) / USUAL_NODES)
         return scale[:, 0] * self.team(torch.cat([taxis.mean(1), taxis.amax(1)], -1))
 
 
 def _by_size(read: Callable[[Tensor, int], Tensor], features: Tensor) -> Tensor:
     """Most rows are empty late in an episode. On a CPU, worlds are read in groups, each as far as its rows are used."""
     worlds, taxis, stops, _ = features.shape
-    if not features.is_cpu or torch.compiler.is_compiling():
+    if not is_on_host(features):
         return read(features, stops)
     used, order = features[..., column.PRESENT].sum(-1).amax(-1).clamp(min=1).sort()
     groups = max(1, min(worlds, int(used.sum()) * taxis // _GROUP_TOKENS))
     parts = zip(order.tensor_split(groups), used.tensor_split(groups), strict=True)
     return torch.cat([read(features[picks], int(sizes[-1])) for picks, sizes in parts])[order.argsort()]
-
-
-def _learns_in_bfloat16(features: Tensor) -> bool:
-    """Only for gradients, and where the processor has it. Play stays in float32, and so is the same on any CPU."""
-    return features.is_cpu and torch.is_grad_enabled() and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def build(architecture: Architecture, domain: Domain, preprocess: Preprocessor) -> ActorAndCritic:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.networks.actor_critic import Architecture
+from agents.networks.fused.messages import Graph
 from agents.networks.plain import ActorAndCritic
 from agents.networks.reuse import Reuse
 from agents.taxi.stops import NEVER, StopCritic, StopGraph
@@ -24,7 +25,7 @@ class RoutesRater(nn.Module):
         super().__init__()
         self.layout, self.first_link = layout, column.FIRST_ACTION + layout.num_actions
         self.embed = nn.Sequential(
-            nn.Linear(column.FIRST_ACTION - column.PRESENT, width), nn.ReLU(), nn.Linear(width, width)
+            nn.Linear(column.FIRST_ACTION - column.PRESENT, width), nn.ReLU(True), nn.Linear(width, width)
         )
         self.graph, self.reuse = StopGraph(width, depth), Reuse()
         self.order = nn.Linear(width, 1)
@@ -51,8 +52,9 @@ class RoutesRater(nn.Module):
 
     def pass_messages(self, scale: Tensor, flags: Tensor, lengths: Tensor, links: Tensor) -> tuple[Tensor, Tensor]:
         """Lengths are measured in the map's mean distance, so that what is learned on one map holds on another."""
-        links = (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)).permute(2, 0, 1, 3)
-        return self.graph(self.embed(torch.cat([flags, lengths / scale], -1)), flags[..., :1], links)
+        links = (2 * links / scale - 2).unflatten(-1, (-1, NUM_LINKS)).permute(2, 0, 3, 1)
+        stops = self.embed(torch.cat([flags, lengths / scale], -1).flatten(0, 1))
+        return self.graph(stops, Graph(links.contiguous(), flags[..., 0].contiguous()))
 
     def _compare(self, stops: Tensor) -> list[Tensor]:
         scale, flags, lengths, links = self.split_columns(stops)

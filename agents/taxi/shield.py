@@ -14,7 +14,7 @@ from experts.taxi.driving import Fleet, book_best_order
 from experts.taxi.planner import FleetPlanner
 from experts.taxi.right_of_way import AT_WORK, IDLE, priority_to_refuel
 from experts.taxi.routes import ROUTE, stop_cell
-from experts.taxi.traffic import book_cells, follow_bookings, run_in_traffic, stay_action
+from experts.taxi.traffic import book_cells, follow_bookings, stay_action, traffic_workspace
 from taxi_il.core.policy import Policy
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -23,7 +23,8 @@ from taxi_il.domains.taxi.features.routes import FIRST_ACTION, IS_OPEN, IS_STATI
 from taxi_il.domains.taxi.sim.observe import observing_kernel
 from taxi_il.domains.taxi.sim.records import NOWHERE
 from taxi_il.sim.kernels import compiled
-from taxi_il.sim.records import Array, Record, Records, Rules, World
+from taxi_il.sim.records import Array, Record, Rules, World
+from taxi_il.sim.workspace import Input, PerWorld
 
 
 class Shield:
@@ -32,18 +33,20 @@ class Shield:
     def __init__(
         self, architecture: Architecture, domain: TaxiDomain, preprocess: Preprocessor, device: torch.device
     ) -> None:
-        self.horizon = architecture.shield_horizon
-        self._tables, self.num_choices = domain.tables(device), preprocess.layout.num_stops
+        self._tables = tables = domain.tables(device)
+        self.num_choices, chosen = (
+            preprocess.layout.num_stops,
+            Input((tables.num_taxis, preprocess.shape[1]), preprocess.dtype),
+        )
+        if horizon := architecture.shield_horizon:
+            room = PerWorld((tables.num_taxis,), ROUTE), PerWorld((), tables.world_dtype)
+            self._drive = traffic_workspace(tables, look_ahead, chosen, *room, horizon)
+        else:
+            self._drive = traffic_workspace(tables, keep_apart, chosen)
 
     def actions(self, obs: Tensor, features: Tensor, choices: Tensor) -> Tensor:
-        tables = self._tables
-        chosen = features.take_along_dim(choices[..., None, None], dim=2)[:, :, 0].to(tables.device).contiguous()
-        if self.horizon:
-            room = Records(tuple(choices.shape), ROUTE, tables.device), tables.spare_worlds(len(obs))
-            best = run_in_traffic(tables, look_ahead, obs, chosen, *room, self.horizon)
-        else:
-            best = run_in_traffic(tables, keep_apart, obs, chosen)
-        return best.byte().argmax(-1).to(choices.device)
+        chosen = features.take_along_dim(choices[..., None, None], dim=2)[:, :, 0]
+        return self._drive(self._tables.state_rows(obs), chosen).view(torch.uint8).argmax(-1).to(choices.device)
 
     def choices_towards(self, features: Tensor, actions: Tensor) -> Tensor:
         first_actions = features[..., FIRST_ACTION : FIRST_ACTION + actions.shape[-1]] > 0

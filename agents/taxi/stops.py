@@ -11,14 +11,11 @@ Tensors here are [stops, samples, ...]: pooling over a leading axis is much fast
 import torch
 from torch import Tensor, nn
 
+from agents.networks.fused.messages import USUAL_NODES, Graph, pooled_messages
 from taxi_il.domains.taxi.features.routes import NUM_LINKS
 
 NEVER = -1e4
 """A score that no softmax picks. Finite, so that a taxi with nothing to do still has a distribution."""
-USUAL_STOPS = 4
-"""Sums over stops are divided by this, to keep them near the size of one term."""
-L2_EPSILON = 1e-4
-"""Keeps the gradient of a norm finite where all messages are zero."""
 
 
 class StopGraph(nn.Module):
@@ -28,13 +25,12 @@ class StopGraph(nn.Module):
         super().__init__()
         self.rounds = nn.ModuleList(_Round(width) for _ in range(depth))
 
-    def forward(self, stops: Tensor, present: Tensor, links: Tensor) -> tuple[Tensor, Tensor]:
-        """`links` is [senders, receivers, samples, NUM_LINKS]. Returns the stops, and a summary for each sample."""
-        is_silent = (1 - present)[:, None] + torch.eye(len(stops), device=stops.device)[..., None, None]
-        links = torch.cat([links, is_silent], -1)
+    def forward(self, stops: Tensor, graph: Graph) -> tuple[Tensor, Tensor]:
+        """From [stops * samples, width] to the stops, [stops, samples, width], and a summary for each sample."""
         for compare in self.rounds:
-            stops = compare(stops, links)
-        return stops, (stops * present).sum(0) / USUAL_STOPS
+            stops = compare(stops, graph)
+        stops = stops.view(*graph.present.shape, stops.shape[1])
+        return stops, (stops * (graph.present[..., None] / USUAL_NODES)).sum(0)
 
 
 class _Round(nn.Module):
@@ -43,25 +39,16 @@ class _Round(nn.Module):
         messages = max(width // 2, 1)
         self.sender, self.receiver = nn.Linear(width, messages, bias=False), nn.Linear(width, messages)
         self.link = nn.Linear(NUM_LINKS, messages, bias=False)
-        self.update = nn.Sequential(nn.Linear(width + 2 * messages, width), nn.ReLU(), nn.Linear(width, width))
+        self.update = nn.Sequential(nn.Linear(width + 2 * messages, width), nn.ReLU(True), nn.Linear(width, width))
 
-    def forward(self, stops: Tensor, links: Tensor) -> Tensor:
-        received = self.receiver(stops)
-        messages = messages_among_stops(self.sender(stops), received, links, self.link.weight)
-        largest = l2_pool(messages)
-        return stops + self.update(torch.cat([stops, messages.sum(0) / USUAL_STOPS, largest], -1))
-
-
-def messages_among_stops(sent: Tensor, received: Tensor, links: Tensor, link_weights: Tensor) -> Tensor:
-    """[senders, receivers, ...]. The last of the `links` flags the pairs that are silent."""
-    # A weight of NEVER on that link mutes absent stops, and each stop's message to itself, at the ReLU.
-    weights = nn.functional.pad(link_weights, (0, 1), value=NEVER)
-    return (links @ weights.T + received).add_(sent[:, None]).relu_()
-
-
-def l2_pool(messages: Tensor) -> Tensor:
-    """The Euclidean norm over senders acts much like max pooling, with a far cheaper gradient."""
-    return ((messages * messages).sum(0) + L2_EPSILON).sqrt()
+    def forward(self, stops: Tensor, graph: Graph) -> Tensor:
+        weights = torch.cat([self.sender.weight, self.receiver.weight])
+        biases = nn.functional.pad(self.receiver.bias, (self.link.out_features, 0))
+        ends = torch.addmm(biases[:, None], weights, stops.T).view(2, self.link.out_features, *graph.present.shape)
+        heard = pooled_messages(ends, self.link.weight, graph).view(len(weights), -1)
+        first, _, second = self.update
+        of_own, of_heard = first.weight.T.split([stops.shape[1], len(heard)])
+        return stops + second(torch.addmm(first.bias, stops, of_own).addmm_(heard.T, of_heard).relu_())
 
 
 class StopCritic(nn.Module):

@@ -4,13 +4,14 @@ import torch
 from torch import Tensor, nn
 
 from agents.networks.actor_critic import Architecture
+from agents.networks.fused.embedding import embedding_sum
+from agents.networks.fused.messages import Graph
 from agents.networks.plain import ActorAndCritic
 from agents.taxi.stops import NEVER, StopCritic, StopGraph
 from agents.taxi.symbolic_single import ORDER_GAIN, SCALE, SingleObservationActor
 from taxi_il.core.domain import Domain
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.features.symbolic import (
-    OFFSET,
     ONWARD_CELL,
     PRESENT,
     STOP_CELL,
@@ -18,6 +19,7 @@ from taxi_il.domains.taxi.features.symbolic import (
     STOP_ROW,
     TAXI_CELL,
 )
+from taxi_il.utils.hardware import is_on_host
 
 
 class SymbolicRater(nn.Module):
@@ -28,21 +30,23 @@ class SymbolicRater(nn.Module):
         order_width = max(width // 2, 1)
         self.way_words = nn.Parameter(0.3 * torch.randn(vocabulary_size, width))
         self.order_words = nn.Parameter(0.1 * torch.randn(vocabulary_size, order_width))
-        self.way = nn.Sequential(nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, num_actions))
+        self.way = nn.Sequential(nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True), nn.Linear(width, num_actions))
         self.graph = StopGraph(order_width, depth)
         self.order = nn.Linear(order_width, 1)
         nn.init.zeros_(self.order.weight)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        columns = features.permute(2, 1, 0).contiguous()
-        present = columns[PRESENT, ..., None].float()
-        way = self.way(_embed(self.way_words, [columns[TAXI_CELL], columns[OFFSET], *columns[STOP_CELL:]]))
-        places = torch.stack([columns[STOP_ROW], columns[STOP_COL]], -1) / SCALE
+        by_stop = features.transpose(0, 1)
+        words = by_stop.flatten(0, 1)
+        way_words = torch.cat([words[:, TAXI_CELL:ONWARD_CELL], words[:, STOP_CELL:]], 1)
+        way = self.way(embedding_sum(self.way_words, way_words)).unflatten(0, by_stop.shape[:2])
+        numbers = features[..., PRESENT : STOP_COL + 1].permute(1, 2, 0).contiguous().float()
+        present, places = numbers[:, PRESENT], numbers[:, STOP_ROW:] / SCALE
         offsets = places[:, None] - places
-        links = torch.cat([offsets, offsets.abs()], -1)
-        stops, summary = self.graph(_embed(self.order_words, list(columns[ONWARD_CELL:])), present, links)
-        scores = SCALE * (way + ORDER_GAIN * self.order(stops)) + NEVER * (1 - present)
-        return scores, summary, torch.full_like(present[0], SCALE)
+        graph = Graph(torch.cat([offsets, offsets.abs()], 2), present)
+        stops, summary = self.graph(embedding_sum(self.order_words, words[:, ONWARD_CELL:]), graph)
+        scores = SCALE * way.add(self.order(stops), alpha=ORDER_GAIN) + (NEVER * (1 - present))[..., None]
+        return scores, summary, summary.new_full((summary.shape[0], 1), SCALE)
 
 
 class SymbolicActor(nn.Module):
@@ -52,7 +56,7 @@ class SymbolicActor(nn.Module):
         self._single: tuple[int, SingleObservationActor] | None = None
 
     def forward(self, features: Tensor) -> Tensor:
-        if not (torch.is_grad_enabled() or torch.compiler.is_compiling()) and len(features) == 1 and features.is_cpu:
+        if is_on_host(features) and not torch.is_grad_enabled() and len(features) == 1:
             rows = features.numpy()[0]
             if len(rows := rows[rows[:, PRESENT] > 0]):
                 return torch.from_numpy(self._single_observation_actor().logits(rows)[None])
@@ -76,11 +80,3 @@ def build(architecture: Architecture, domain: Domain, preprocess: Preprocessor) 
     sizes = preprocess.layout.size, domain.codec.action_space.size, architecture.width, architecture.depth
     actor, critic = SymbolicRater(*sizes), SymbolicRater(*sizes)
     return SymbolicActor(actor), SymbolicCritic(critic, critic.order.in_features)
-
-
-def _embed(table: Tensor, columns: list[Tensor]) -> Tensor:
-    """The sum of the columns' embeddings. On a CPU, `index_select` has a much faster backward than `nn.Embedding`."""
-    first, *others = (table.index_select(0, column.flatten().long()) for column in columns)
-    for rows in others:
-        first += rows
-    return first.view(*columns[0].shape, -1)

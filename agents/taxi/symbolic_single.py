@@ -7,7 +7,7 @@ with torch in inference mode. This mirrors `SymbolicRater` and `StopGraph`, and 
 import numpy as np
 from torch import nn
 
-from agents.taxi.stops import L2_EPSILON, USUAL_STOPS
+from agents.networks.fused.messages import L2_EPSILON, USUAL_NODES
 from taxi_il.domains.taxi.features.symbolic import ONWARD_CELL, STOP_CELL, STOP_COL, STOP_ROW, TAXI_CELL
 
 SCALE = 4.0
@@ -44,7 +44,7 @@ class SingleObservationActor:
         messages = np.maximum(messages + sent[:, None], 0)
         messages.reshape(len(stops) ** 2, -1)[:: len(stops) + 1] = 0  # a stop sends itself nothing
         l2_pooled = np.sqrt((messages * messages).sum(0) + L2_EPSILON)
-        heard = np.concatenate([stops, messages.sum(0) / USUAL_STOPS, l2_pooled], -1)
+        heard = np.concatenate([stops, messages.sum(0) / USUAL_NODES, l2_pooled], -1)
         return self._linear(f"{name}.update.2", np.maximum(self._linear(f"{name}.update.0", heard), 0))
 
     def _linear(self, name: str, inputs: np.ndarray) -> np.ndarray:

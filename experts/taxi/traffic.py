@@ -4,7 +4,7 @@ Taxis book their next cells by PIBT. A taxi that is pushed prefers to get out of
 cannot, so the leader backs away and draws it out.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -28,7 +28,8 @@ from taxi_il.grid.bookings import (
 )
 from taxi_il.grid.dead_ends import is_dead_end
 from taxi_il.sim.kernels import Kernel, compiled
-from taxi_il.sim.records import Array, Records, Rules, World, record
+from taxi_il.sim.records import Array, Rules, World, record
+from taxi_il.sim.workspace import Input, PerWorld, Workspace
 
 PLAN = record("passenger station goal priority next_cell tried place finish", "prefers_across keeps_booking")
 """A taxi's notes for one step.
@@ -41,10 +42,22 @@ Without `keeps_booking`, a taxi with nobody near keeps all its best actions. Whe
 
 def run_in_traffic(tables: TaskTables, kernel: Kernel, obs: Tensor, *arguments: Any) -> Tensor:
     """[envs, taxis, actions]: the flags set by a kernel that takes the atlas, `arguments`, plans, scratch and flags."""
-    plans, size = Records(tuple(obs.shape[:2]), PLAN, tables.device), pibt_scratch_size(obs.shape[1], tables.num_cells)
-    scratch = torch.empty(len(obs), size, dtype=torch.int32, device=tables.device)
-    shape = obs.shape[1], tables.num_actions
-    return tables.compute(kernel, obs, tables.atlas, *arguments, plans, scratch, shape=shape, dtype=torch.bool)
+    *room, flags = (own.allocate(len(obs), tables.device) for own in _room_for_traffic(tables))
+    tables.run(kernel, obs, tables.atlas, *arguments, *room, flags)
+    return cast(Tensor, flags).to(obs.device)
+
+
+def traffic_workspace(tables: TaskTables, kernel: Kernel, *arguments: Any) -> Workspace:
+    """As `run_in_traffic`, bound once. A call takes the `state_rows`, and then each `Input` among the `arguments`."""
+    observed = PerWorld((), tables.world_dtype), Input((tables.num_taxis, tables.observation_size), torch.int32)
+    room = _room_for_traffic(tables)
+    return Workspace(kernel, tables.device, tables.rules, *observed, tables.atlas, *arguments, *room)
+
+
+def _room_for_traffic(tables: TaskTables) -> tuple[PerWorld, ...]:
+    taxis = tables.num_taxis
+    scratch = PerWorld((pibt_scratch_size(taxis, tables.num_cells),), torch.int32, is_zeroed=False)
+    return PerWorld((taxis,), PLAN), scratch, PerWorld((taxis, tables.num_actions), torch.bool)
 
 
 @compiled

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-import numpy as np
 from PIL import Image
 from torch import Tensor
 
@@ -72,5 +71,5 @@ class Diagnostics(Protocol):
 
     def work_left(self, obs: Tensor) -> Tensor: ...
 
-    def agent_failures(self, batch: BatchEnv) -> np.ndarray | None:
+    def agent_failures(self, batch: BatchEnv) -> Tensor | None:
         """[envs]: the code of a failure that has struck an agent, though others may go on, or 0. None if all are 0."""

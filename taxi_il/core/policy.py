@@ -29,6 +29,8 @@ class Policy(ABC):
     has_memory = has_shield = False
     takes_batches = True
     """If not, it must be given one episode at a time."""
+    plays_ended_worlds = False
+    """Whether `act` may still be given a world whose episode is over. Its actions there count for nothing."""
 
     @abstractmethod
     def act(self, obs: Tensor) -> Tensor:

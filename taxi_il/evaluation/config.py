@@ -99,6 +99,8 @@ class BenchmarkConfig(Checked):
     """Seeds the worlds and the actions."""
     device: Device = "auto"
     """Where everything runs."""
+    preset_for: Literal["cpu", "cuda"] | None = None
+    """Train and count calls with the tuned settings for this kind of device. Default: the one that runs."""
     json_file: Annotated[Path | None, Flag("json")] = None
     """Also write the figures here, as JSON."""
     plot: Path | None = None

@@ -20,10 +20,12 @@ from taxi_il.evaluation.intervals import finite_mean
 from taxi_il.evaluation.progress import EvaluationProgress
 from taxi_il.evaluation.wording import counted
 from taxi_il.utils.errors import InputError
-from taxi_il.utils.hardware import CPU
+from taxi_il.utils.hardware import CPU, is_on_host
 
 MAX_EPISODE_STEPS = 10_000
 """Where evaluation cuts an episode of a simulated task that has no limit. External environments name their own cut."""
+_STEPS_BETWEEN_LOOKS = 16
+"""On a GPU, where asking which episodes have ended makes the host wait."""
 
 
 @dataclass(frozen=True)
@@ -130,22 +132,28 @@ def play_and_judge(
     """`play`, with what the domain can add: its own metrics, which episodes deadlocked, and when one began to fail."""
     frames, diagnostics, limit = itertools.count(), domain.diagnostics(), domain.traits.step_limit
     when_window_opened = []
-    agent_failures, agent_failure_steps = np.zeros(batch.num_envs, np.int8), np.zeros(batch.num_envs, np.int64)
+    failures, failure_steps = (batch.latest.ended.new_zeros(batch.num_envs, dtype=torch.int64) for _ in range(2))
+    has_seen_nan = batch.latest.ended.new_zeros(())
+    may_run_on = policy.plays_ended_worlds and domain.traits.is_simulated and not on_frame
+    look_every = _STEPS_BETWEEN_LOOKS if may_run_on and not is_on_host(batch.latest.obs) else 1
 
     def note(step: Step) -> None:
         frame = next(frames)
         # Elsewhere a row of NaNs stands for an agent that has left.
-        if domain.traits.is_simulated and step.obs.is_floating_point() and step.obs.isnan().any():
-            raise _not_finite("an observation is nan", frame)
+        if domain.traits.is_simulated and step.obs.is_floating_point():
+            has_seen_nan.logical_or_(step.obs.isnan().any())
+            if (frame % look_every == 0 or frame == limit) and has_seen_nan:
+                raise _not_finite("an observation is nan", frame)
         if diagnostics and frame + diagnostics.deadlock_window == limit:
             when_window_opened.append(diagnostics.work_left(step.obs))
         if diagnostics and (now := diagnostics.agent_failures(batch)) is not None:
-            agent_failure_steps[now != agent_failures] = frame
-            agent_failures[:] = now
+            now = now.to(failures.device)
+            failure_steps.masked_fill_(now != failures, frame)
+            failures.copy_(now)
         if on_frame:
             on_frame(step)
 
-    episodes = play(policy, batch, note, limit, progress)
+    episodes = play(policy, batch, note, limit, progress, look_every)
     deadlocked = np.zeros(batch.num_envs, bool) if diagnostics and limit else None
     if diagnostics and when_window_opened:
         made_no_headway = (diagnostics.work_left(batch.latest.obs) >= when_window_opened[0]).cpu().numpy()
@@ -153,7 +161,7 @@ def play_and_judge(
         deadlocked = made_no_headway & timed_out
     # Only a domain on the simulator has metrics. An evaluation's worlds do not restart, so each is as it ended.
     own_metrics = domain.scoring.measure(cast(Any, batch).worlds.numpy()) if domain.scoring.metrics else {}
-    episodes = replace(episodes, agent_failures=agent_failures, agent_failure_steps=agent_failure_steps)
+    episodes = replace(episodes, agent_failures=failures.cpu().numpy(), agent_failure_steps=failure_steps.cpu().numpy())
     return replace(episodes, deadlocked=deadlocked, own_metrics=own_metrics)
 
 
@@ -174,14 +182,19 @@ def play(
     on_frame: Callable[[Step], None] | None = None,
     step_limit: int | None = None,
     progress: EvaluationProgress | None = None,
+    look_every: int = 1,
 ) -> Episodes:
-    """Play one episode in each world. `on_frame` sees the start, and then every step."""
+    """Play one episode in each world. `on_frame` sees the start, and then every step.
+
+    Every `look_every` steps, it drops the worlds that have ended.
+    """
     obs = batch.reset()
     policy.reset()
     returns = torch.zeros(batch.num_envs, dtype=torch.float64, device=obs.device)
     steps = torch.zeros(batch.num_envs, dtype=torch.int64, device=obs.device)
     outcomes = torch.zeros_like(batch.latest.outcome)
     running = torch.arange(batch.num_envs, device=obs.device)
+    goes_on = torch.ones_like(batch.latest.ended)
     actions: Tensor | None = None
     if on_frame:
         on_frame(batch.latest)
@@ -196,14 +209,17 @@ def play(
         step = batch.step(actions)
         if on_frame:
             on_frame(step)
-        returns[running] += policy.earned(step.reward[running])
+        returns[running] += policy.earned(step.reward[running]).where(goes_on, 0)
+        steps[running] += goes_on
+        outcomes[running] = step.outcome[running]
+        goes_on = goes_on & ~step.ended[running]
+        if number % look_every and number < step_limit:
+            continue
         if not math.isfinite(total := float(returns.sum())):
             raise _not_finite(f"the return is {total}", number)
-        steps[running] += 1
-        outcomes[running] = step.outcome[running]
-        goes_on = ~step.ended[running]
-        running = running[goes_on]
         policy.keep(goes_on)
+        running = running[goes_on]
+        goes_on = goes_on.new_ones(len(running))
         if progress:
             progress.update(len(running), number, step_limit)
         if not len(running):

@@ -25,6 +25,25 @@ class Speeds:
 
 
 @dataclass(frozen=True)
+class Counts:
+    """What one iteration of PPO would ask of a GPU."""
+
+    num_envs: int
+    steps: int
+    calls_per_step: float
+    waits_per_step: float
+    waits_in_rollout: int
+
+    def text(self) -> str:
+        return (
+            f"An iteration of PPO with the tuned settings takes {self.steps:,} steps in {self.num_envs:,} worlds. "
+            f"For each step it makes {self.calls_per_step:.3g} operator calls and {self.waits_per_step:.2g} waits for "
+            f"the device: {self.waits_per_step * self.steps:,.0f} in all, "
+            f"{self.waits_in_rollout:,} of them in the rollout.\n"
+        )
+
+
+@dataclass(frozen=True)
 class SpeedTable:
     task: str
     hardware: str
@@ -35,6 +54,7 @@ class SpeedTable:
     one_env: float
     """The same for one of ours."""
     batches: list[Speeds]
+    counts: Counts | None
     setup_seconds: float
     """Compiling, loading and warming up, which no rate includes."""
 
@@ -59,6 +79,7 @@ class SpeedTable:
         return (
             f"{self.task} on {self.hardware}: steps per second\n\n{aligned([header, *rows])}\n\n"
             f"One environment stepped from Python: {_rate(self.one_env)}.{beside}\n"
+            f"{self.counts.text() if self.counts else ''}"
             f"Compiling, loading and warming up took {self.setup_seconds:.0f} s more, which no rate includes."
         )
 

@@ -18,6 +18,7 @@ def fingerprint(function: Callable[..., Any]) -> str:
     def describe(value: Any, names: tuple[str, ...]) -> Any:
         """`names` are those that the function at hand uses, and so may look up in a module."""
         options, value = getattr(value, "targetoptions", None), getattr(value, "py_func", value)
+        options = options and {name: sorted(own) if isinstance(own, set) else own for name, own in options.items()}
         match value:
             case FunctionType() if str(value.__module__).partition(".")[0] not in _LIBRARIES:
                 if value in seen:

@@ -30,6 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Grid = int | tuple[int, int]
 """What a kernel runs over: so many worlds, or so many worlds and agents in each."""
 
+_ARRAYS = torch.Tensor, Records
 _THREADS_PER_BLOCK = 128
 _MAX_CONSTANT_BYTES = 48 * 1024
 """CUDA's constant memory holds 64 KiB."""
@@ -95,6 +96,12 @@ def compiled_once(function: Function) -> Function:
     return cast(Function, _jit(function, _nrt=False, error_model="numpy"))
 
 
+def vectorised(function: Function) -> Function:
+    """As `compiled`, for long loops over floats on a CPU. Their sums may be taken in another order, eight at a time."""
+    options = {"forceinline": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+    return cast(Function, _jit(function, _nrt=False, **options))
+
+
 def compiled_for_cpu(function: Function) -> Function:
     """Mark a function that allocates, and so cannot run in a CUDA kernel."""
     return cast(Function, _jit(function, _nrt=True))
@@ -120,6 +127,13 @@ class Kernel:
 
         Over agents, `worlds_per_thread` counts each agent as a world.
         """
+        count = flatten_grid(grid, ())[0]
+        return partial(self.bind_any_count(device, grid, *arguments, worlds_per_thread=worlds_per_thread), count)
+
+    def bind_any_count(
+        self, device: torch.device, grid: Grid, *arguments: Any, worlds_per_thread: int = WORLDS_PER_THREAD
+    ) -> Callable[[int], None]:
+        """As `bind`, but each call says over how many of the first places of `grid` to run."""
         frozen, arguments = split_constant(arguments)
         count, arguments = flatten_grid(grid, arguments)
         per_agent, kinds = isinstance(grid, tuple), _convert(arguments, _type_of, scalars=type)
@@ -128,15 +142,15 @@ class Kernel:
             self._loops[key] = self._compile(device, frozen, per_agent, arguments, key)
         if device.type == "cuda":
             with torch.cuda.device(device):  # Numba takes an array to lie on the current GPU
-                return partial(_launch, self._loops[key], device, count, _convert(arguments, _device_array))
-        arrays = host_arrays(arguments)
+                return partial(_launch, self._loops[key], device, arrays=_convert(arguments, _device_array))
+        loop, arrays = self._loops[key], host_arrays(arguments)
         if count < 2 * worlds_per_thread:
-            return partial(self._loops[key], 0, count, arrays)
-        return partial(run_in_threads, self._loops[key], count, arrays, worlds_per_thread)
+            return lambda count: loop(0, count, arrays)
+        return partial(run_in_threads, loop, arrays=arrays, worlds_per_thread=worlds_per_thread)
 
     def __call__(self, device: torch.device, grid: Grid, *arguments: Any, **options: int) -> None:
-        if flatten_grid(grid, ())[0]:
-            self.bind(device, grid, *arguments, **options)()
+        if count := flatten_grid(grid, ())[0]:
+            self.bind_any_count(device, grid, *arguments, **options)(count)
 
     def loop_function(self, device_type: str, frozen: tuple[np.ndarray, ...], per_agent: bool = False) -> Any:
         """The loop, not yet compiled."""
@@ -229,13 +243,13 @@ def _convert(value: Any, convert: Callable[[Any], Any], scalars: Callable[[Any],
     if isinstance(value, int):  # first, since asking whether it is a tensor is slow
         return scalars(value)
     if isinstance(value, tuple):
-        items = [_convert(item, convert, scalars) for item in value]
+        items = [convert(item) if type(item) in _ARRAYS else _convert(item, convert, scalars) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
-    return convert(value) if isinstance(value, Records | torch.Tensor) else scalars(value)
+    return convert(value) if isinstance(value, _ARRAYS) else scalars(value)
 
 
 def _type_of(array: torch.Tensor | Records) -> tuple[Any, ...]:
-    return array.dtype, len(array.shape), isinstance(array, Records) or array.is_contiguous()
+    return array.dtype, len(array.shape), type(array) is Records or array.is_contiguous()
 
 
 def _device_array(array: torch.Tensor | Records) -> Any:

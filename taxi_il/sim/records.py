@@ -1,6 +1,8 @@
 """The data that kernels work on. A NumPy record is passed around as one pointer, and read at constant offsets."""
 
 from collections.abc import Iterable
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numba
@@ -60,9 +62,17 @@ class Records:
 
     def numpy(self) -> np.ndarray:
         """A view on the CPU, and a copy from a GPU."""
-        records = self.bytes.cpu().numpy().view(self.dtype)
+        records = (self.bytes if self.bytes.is_cpu else self.bytes.cpu()).numpy().view(self.dtype)
         # Uncompiled, only a recarray has its fields as attributes.
         return records.view(np.recarray) if numba.config.DISABLE_JIT else records
+
+    def field(self, *path: str) -> torch.Tensor:
+        """A view of a field, or of a field's field, on the device."""
+        like = np.empty(self.shape, self.dtype)
+        own = reduce(getitem, path, like)
+        strides, first = [stride // own.itemsize for stride in own.strides], own.ctypes.data - like.ctypes.data
+        entries = self.bytes.view(-1).view(torch.from_numpy(np.empty(0, own.dtype)).dtype)
+        return entries.as_strided(own.shape, strides, first // own.itemsize)
 
     def store(self, records: np.ndarray) -> None:
         self.bytes.copy_(torch.from_numpy(records.view(np.uint8)))

@@ -1,6 +1,7 @@
 """The batch simulator: the buffers of many worlds, and the kernels that work on them."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from taxi_il.sim.stepping import FIND_ILLEGAL, Dynamics, Outputs, kernels_of
 from taxi_il.sim.streams import seed_streams
 from taxi_il.sim.threads import WORLDS_PER_THREAD
 from taxi_il.utils.errors import InputError
-from taxi_il.utils.hardware import check_memory
+from taxi_il.utils.hardware import check_memory, is_on_host
 
 SPECIALISE_FROM = 4096
 """A batch this large gets a kernel with its task's rules compiled in: faster, after a compile for each new task."""
@@ -81,10 +82,9 @@ class BatchSimulator:
             step = self._with_agent_passes(step, batch)
         self.play_actions = step
         """Step with whatever `actions` holds, unchecked."""
-        if task.codec.refuses_illegal_actions and device.type == "cpu":
-            self._culprit = torch.tensor([-1])
-            arguments = self._outputs, self.actions, self.num_actions, restarts, self._culprit
-            self._find_illegal = FIND_ILLEGAL.bind(device, num_envs, *arguments)
+        self._culprit = torch.tensor([-1], device=device)
+        # Pinned, so that a GPU can copy into it while the host runs on.
+        self._known_culprit = self._culprit.cpu().pin_memory() if device.type == "cuda" else self._culprit
         self._resets: dict[Dynamics, Any] = {}
         self._is_reset = False
         self.seed(seed, first_world)
@@ -98,7 +98,7 @@ class BatchSimulator:
         return self._reset_by(self._task.dynamics)
 
     def step(self, actions: Tensor) -> Step:
-        """On a GPU the actions' values are not checked, since that would wait for it."""
+        """The host does not wait for a GPU, so there a bad action is refused by a later step, or by `close`."""
         if not self._is_reset:
             raise InputError("call reset() before step()")
         if not isinstance(actions, Tensor):
@@ -107,7 +107,7 @@ class BatchSimulator:
             raise InputError(
                 f"actions must be integers shaped {list(self.actions.shape)}, not {actions.dtype} {list(actions.shape)}"
             )
-        if self.device.type == "cpu":
+        if is_on_host(self.actions):
             # NumPy, because torch would wake its threads, which then spin on the cores that the kernel needs.
             own = self.actions.numpy()
             np.copyto(own, actions.cpu().numpy())
@@ -115,9 +115,12 @@ class BatchSimulator:
                 wrong = own[own.view(np.uint64) >= self.num_actions][0]
                 raise InputError(f"actions must be from 0 to {self.num_actions - 1}, not {wrong}")
             if self.codec.refuses_illegal_actions:
-                self._check_legal()
+                self._check_legal(actions)
         else:
+            self._refuse_earlier_actions()
             self.actions.copy_(actions)
+            self._find_illegal()
+            self._known_culprit.copy_(self._culprit, non_blocking=True)
         self.play_actions()
         return self.latest
 
@@ -132,7 +135,8 @@ class BatchSimulator:
         self._is_reset = True
 
     def close(self) -> None:
-        """The simulator holds nothing to release."""
+        self._known_culprit.copy_(self._culprit)
+        self._refuse_earlier_actions()
 
     def _with_agent_passes(self, step: Callable[[], None], batch: tuple[Any, ...]) -> Callable[[], None]:
         """A world restarts only once all its agents have their final observations."""
@@ -143,7 +147,7 @@ class BatchSimulator:
         def play() -> None:
             step()
             show()
-            if restart and (ended.is_cuda or ended.numpy().any()):  # asking a GPU would wait for it
+            if restart and (not is_on_host(ended) or ended.numpy().any()):  # asking a GPU would wait for it
                 restart()
                 show_restarted()
 
@@ -159,10 +163,24 @@ class BatchSimulator:
         self._is_reset = True
         return self.latest.obs
 
-    def _check_legal(self) -> None:
+    @cached_property
+    def _find_illegal(self) -> Callable[[], None]:
+        has_masks, arguments = self.codec.refuses_illegal_actions, (self._outputs, self.actions, self.num_actions)
+        return FIND_ILLEGAL.bind(self.device, self.num_envs, *arguments, has_masks, self._restarts, self._culprit)
+
+    def _refuse_earlier_actions(self) -> None:
+        if (culprit := self._known_culprit.numpy().item()) >= 0:
+            self._known_culprit.copy_(self._culprit.fill_(-1))
+            world, agent = divmod(culprit, self.num_agents)
+            raise InputError(
+                f"in world {world}, an earlier action of {self.codec.agents[agent]} was out of range or illegal, "
+                "and another was played instead"
+            )
+
+    def _check_legal(self, actions: Tensor) -> None:
         """Before any world moves."""
         self._find_illegal()
         if (culprit := self._culprit.numpy()).item() >= 0:
             (world, agent), culprit[0] = divmod(culprit.item(), self.num_agents), -1
-            what = self.codec.illegal_action(agent, int(self.actions[world, agent]), self.latest.obs[world].numpy())
+            what = self.codec.illegal_action(agent, int(actions[world, agent]), self.latest.obs[world].numpy())
             raise InputError(f"in world {world}, {what}")

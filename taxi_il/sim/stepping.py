@@ -137,12 +137,19 @@ def kernels_of(dynamics: Dynamics) -> Kernels:
 
 
 @compiled
-def find_illegal(index: int, out: Outputs, actions: Array, num_actions: int, restarts: bool, culprit: Array) -> None:
-    """Notes a seat, counted through the batch, whose action counts but is not in the mask that ends its row."""
+def find_illegal(
+    index: int, out: Outputs, actions: Array, num_actions: int, has_masks: bool, restarts: bool, culprit: Array
+) -> None:
+    """Notes a seat, counted through the batch, whose action is out of range, or counts but is not in the mask that ends
+    its row. It gets a legal one instead, since the rules check no index."""
     _, agents, entries = out.obs.shape
     for agent in range(agents if restarts or not out.ended[index] else 0):
-        if out.alive[index, agent] and not out.obs[index, agent, entries - num_actions + actions[index, agent]]:
-            culprit[0] = index * agents + agent
+        action, row, is_masked = actions[index, agent], out.obs[index, agent], has_masks and out.alive[index, agent]
+        if action < 0 or action >= num_actions or (is_masked and not row[entries - num_actions + action]):
+            culprit[0], actions[index, agent] = index * agents + agent, 0
+            for other in range(num_actions if is_masked else 0):
+                if row[entries - num_actions + other]:
+                    actions[index, agent] = other
 
 
 FIND_ILLEGAL = Kernel(find_illegal)

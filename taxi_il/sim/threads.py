@@ -20,7 +20,7 @@ def run_in_threads(
     loop: Callable[..., None], count: int, arrays: tuple[Any, ...], worlds_per_thread: int = WORLDS_PER_THREAD
 ) -> None:
     """`loop(first, stop, arrays)` must release the GIL. This thread takes the first share itself."""
-    threads = min(torch.get_num_threads(), count // worlds_per_thread)
+    threads = max(min(torch.get_num_threads(), count // worlds_per_thread), 1)
     edges = [count * share // threads for share in range(threads + 1)]
     errors: SimpleQueue[Exception | None] = SimpleQueue()
     for share in range(1, threads):

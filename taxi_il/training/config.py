@@ -40,7 +40,16 @@ class TrainingConfig(Checked):
 
     trainer: ClassVar[str]
     shows_defaults: ClassVar[bool] = False
-    NOT_STORED: ClassVar[set[str]] = {"out", "resume", "overwrite", "config", "seeds", "device", "print_config"}
+    NOT_STORED: ClassVar[set[str]] = {
+        "out",
+        "resume",
+        "overwrite",
+        "config",
+        "seeds",
+        "device",
+        "preset_for",
+        "print_config",
+    }
     """These say where and how to run an experiment, and are no part of it."""
     MAY_CHANGE_ON_RESUME: ClassVar[set[str]] = {
         "n_timesteps",
@@ -90,6 +99,8 @@ class TrainingConfig(Checked):
     """Make one run for each of these, in OUT/seed0, OUT/seed1 and so on."""
     device: Device = "auto"
     """Where networks, buffers and updates live. Default: auto, a GPU if there is one."""
+    preset_for: Literal["cpu", "cuda"] | None = None
+    """Take the tuned settings for this kind of device; a GPU's have larger batches. Default: the one that trains."""
     out: Path | None = None
     """The run's folder. Default: checkpoints/TASK/TRAINER."""
     resume: bool = False

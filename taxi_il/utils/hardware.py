@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import torch
 from taxi_il.utils.errors import InputError, unknown
 
 CPU = torch.device("cpu")
+_is_as_on_a_gpu = ContextVar("is_as_on_a_gpu", default=False)
 
 
 class _CgroupFiles(NamedTuple):
@@ -52,6 +54,21 @@ def resolve_device(device: str | torch.device) -> torch.device:
     return torch.device("cuda", index)
 
 
+def is_on_host(tensor: torch.Tensor) -> bool:
+    """Whether to take a CPU's shortcuts: reading values, and shapes that depend on them. A GPU would have to wait."""
+    return tensor.is_cpu and not torch.compiler.is_compiling() and not _is_as_on_a_gpu.get()
+
+
+@contextmanager
+def as_on_a_gpu() -> Iterator[None]:
+    """Within this, a CPU takes the paths that a GPU would, so that they can be counted and tested without one."""
+    before = _is_as_on_a_gpu.set(True)
+    try:
+        yield
+    finally:
+        _is_as_on_a_gpu.reset(before)
+
+
 def check_memory(needed: int, device: torch.device, what: str, settings: str) -> None:
     """Refuse at once what the system would otherwise kill later."""
     if device.type == "cuda":
@@ -86,6 +103,14 @@ def _room_in_cgroups(root: Path) -> Iterator[int]:
                 stat = folder / "memory.stat"
                 counts = dict(map(str.split, stat.read_text().splitlines())) if stat.exists() else {}
                 yield max(room + sum(int(counts.get(name, 0)) for name in files.cache), 0)
+
+
+def keep_freed_memory() -> None:
+    """Spare each minibatch the page faults of memory that the last one gave back to the system.
+
+    glibc keeps twice as much as the largest block that it has freed, of up to 32 MiB. This one is never touched.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8, device=CPU)
 
 
 @contextmanager

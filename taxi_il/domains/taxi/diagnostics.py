@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -29,15 +28,18 @@ class TaxiDiagnostics:
         """[envs]: the pickups and drop-offs still to be made."""
         return self._domain.tables(obs.device).compute(count_stops, obs, shape=(), dtype=torch.int32)
 
-    def agent_failures(self, batch: Any) -> np.ndarray | None:
+    def agent_failures(self, batch: Any) -> Tensor | None:
         """As in an episode's outcome, a collision counts before an empty tank."""
         if (num_taxis := self._domain.task.options.num_taxis) == 1:
             return None
         if self._domain.is_simulated:
-            taxis = batch.worlds.numpy()["taxis"][:, :num_taxis]
-            collided, stranded = taxis["collided"], taxis["dead"] & (taxis["fuel"] == 0)
+            collided, dead, fuel = (
+                batch.worlds.field("taxis", name)[:, :num_taxis] for name in ("collided", "dead", "fuel")
+            )
+            stranded = dead & (fuel == 0)
         else:
             fleets = [env.unwrapped.state().taxis for env in batch.envs]
-            collided = np.array([[taxi.collided for taxi in fleet] for fleet in fleets])
-            stranded = np.array([[taxi.empty_tank for taxi in fleet] for fleet in fleets]) & ~batch.arrays.alive
-        return np.where(collided.any(1), Outcome.COLLISION, np.where(stranded.any(1), Outcome.OUT_OF_FUEL, 0))
+            collided = torch.tensor([[bool(taxi.collided) for taxi in fleet] for fleet in fleets])
+            stranded = torch.tensor([[bool(taxi.empty_tank) for taxi in fleet] for fleet in fleets])
+            stranded &= ~torch.from_numpy(batch.arrays.alive)
+        return torch.where(collided.any(1), Outcome.COLLISION.value, stranded.any(1) * Outcome.OUT_OF_FUEL.value)

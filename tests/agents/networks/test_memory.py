@@ -161,8 +161,7 @@ def test_ppo_replays_each_sequence_as_it_was_played(tmp_path, settings, make_env
         learner.returns.copy_(learner.estimate()[1])
         (picks,) = learner._shuffled_minibatches()
         value_loss, _, _, approx_kl, _ = learner.losses(picks, trains_policy=True)[1].tolist()
-        # The fleet's network learns in bfloat16 where the processor has it.
-        assert (value_loss, approx_kl) == pytest.approx((0, 0), abs=1e-3 if "fleet" in settings.values() else 1e-6)
+        assert (value_loss, approx_kl) == pytest.approx((0, 0), abs=1e-6)
         assert set(picks.flatten().tolist()) == set(range(14))
     iterate(learner, 1)
     assert weights(learner.model).isfinite().all()

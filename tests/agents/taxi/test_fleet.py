@@ -53,10 +53,10 @@ def test_no_choices_can_make_shielded_taxis_crash(changes, shield_horizon):
 
 def test_a_shield_that_plays_ahead_loses_fewer_steps_to_traffic():
     agent = load_agent("fleet4")
-    steps = {}
-    for agent.shield.horizon in (0, 40):
-        steps[agent.shield.horizon] = evaluate(agent, agent.domain, 300, seed=0).steps.mean()
-    assert steps[40] < steps[0] - 0.3
+    plain = Agent(agent.domain, agent.architecture.model_copy(update={"shield_horizon": 0}), CPU)
+    plain.model.load_state_dict(agent.model.state_dict())
+    ahead, by_number = (evaluate(own, agent.domain, 300, seed=0).steps.mean() for own in (agent, plain))
+    assert ahead < by_number - 0.3
 
 
 def test_ppo_learns_from_the_choices_that_led_to_what_was_played(tmp_path):

@@ -20,6 +20,7 @@ from taxi_il.sim import kernels
 from taxi_il.sim.cuda_check import check_against_cpu
 from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.utils.errors import InputError
+from taxi_il.utils.hardware import as_on_a_gpu
 from tests.support.fake_gpus import two_gpus
 from tests.support.kernel_tour import contract_domains, has_device_expert, rush_hour, tour, tour_of_a_view
 from tests.support.learners import learner_for, weight_change
@@ -47,10 +48,10 @@ def widened(item):
 
 def bind(kernel, device, grid, *arguments, **_):
     loop = cuda.jit(kernel.loop_function("cuda", (), per_agent=isinstance(grid, tuple)))
-    count, arrays = kernels.flatten_grid(grid, kernels.host_arrays(tuple(map(widened, arguments))))
-    return lambda: launches.append(loop[1, count + 1](count, arrays))
+    _, arrays = kernels.flatten_grid(grid, kernels.host_arrays(tuple(map(widened, arguments))))
+    return lambda count: launches.append(loop[1, count + 1](count, arrays))
 
-kernels.Kernel.bind = bind
+kernels.Kernel.bind_any_count = bind
 cpu = torch.device("cpu")
 replayed = sum(replay(path, cpu, num_episodes=2) for path in TRACES[::4])
 outputs = {kind: tour(domain, cpu) for kind, domain in (contract_domains() | per_player_domains()).items()}
@@ -66,7 +67,7 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
 
     # Compiling a helper asks which GPU it is for.
     monkeypatch.setattr(cuda.dispatcher, "get_current_device", lambda: SimpleNamespace(compute_capability=(9, 0)))
-    ptx, bind = {}, kernels.Kernel.bind
+    ptx, bind = {}, kernels.Kernel.bind_any_count
 
     def compile_instead(kernel, device, grid, *arguments, **_):
         if kernel is SEARCH or kernel.name == "_assign_traffic":  # a map is studied on the host, whatever the device
@@ -77,11 +78,12 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
         if (key := (kernel, bool(frozen))) not in ptx:
             ptx[key] = cuda.compile_ptx(loop, types, cc=(9, 0), abi="numba")[0]
         # Path finding checks its observations on the host, so they must be real ones.
-        return bind(kernel, device, grid, *arguments) if kind == "mapf" and not frozen else lambda: None
+        return bind(kernel, device, grid, *arguments) if kind == "mapf" and not frozen else lambda count: None
 
-    monkeypatch.setattr(kernels.Kernel, "bind", compile_instead)
+    monkeypatch.setattr(kernels.Kernel, "bind_any_count", compile_instead)
     for num_envs in (4, SPECIALISE_FROM):
-        tour(DOMAINS[kind], CPU, num_envs, steps=1)
+        with as_on_a_gpu():
+            tour(DOMAINS[kind], CPU, num_envs, steps=1)
     if kind == "taxi":
         make_batch("search3", 1)
     names = {(kernel.name, is_specialised) for kernel, is_specialised in ptx}
@@ -89,7 +91,7 @@ def test_every_kernel_compiles_to_ptx(kind, monkeypatch):
     assert kind != "mapf" or names >= {(name, False) for name in ("describe_robot", "pay_robot", "pool_advantages")}
     if kind in per_player_domains():
         assert names >= {("show_agent", False), ("show_agent", True), ("restart_ended", False)}
-    assert names >= {("reset_world", False), ("step_world", False)}
+    assert names >= {("reset_world", False), ("step_world", False), ("find_illegal", False)}
     assert (("step_world", True) in names) == (kind != "mapf")  # whose maps are too large to be compiled in
     assert len(ptx) >= 3 + has_device_expert(DOMAINS[kind]) + len(DOMAINS[kind].features) - 1
     assert all(".entry" in code and "sm_90" in code for code in ptx.values())
