@@ -68,6 +68,8 @@ class ImitationConfig(_TrainerConfig):
     """Gradient steps after each iteration's labels are stored."""
     regret_coef: NonNegative = 0.0
     """The weight of a loss that teaches how much worse each action is, if the expert can tell. 0 turns it off."""
+    frozen: tuple[str, ...] = ()
+    """Parts of the actor, by their names in it, that cloning leaves as they are for PPO to train."""
 
     @property
     def is_offline(self) -> bool:

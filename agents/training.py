@@ -27,6 +27,7 @@ from agents.experiment.planning import plan_experiments
 from agents.experiment.varied import varied_networks
 from agents.loading import load_agent, read_policy
 from agents.networks.actor_critic import Architecture
+from agents.networks.reuse import in_rollout
 from agents.registry import tuning_for
 from experts.registry import experts_of, make_expert
 from taxi_il.core.policy import FunctionPolicy, Policy
@@ -170,7 +171,8 @@ def _run(
             log.info(f"Training {out} on {domain.name} with {config.features} features, on {device.type}.")
 
         def validate() -> Validation:
-            episodes = evaluate(seated(learner.agent, pool), domain, config.eval_episodes, seed, device)
+            with in_rollout(learner.model):
+                episodes = evaluate(seated(learner.agent, pool), domain, config.eval_episodes, seed, device)
             return Validation(episodes.metrics(domain), torch.from_numpy(episodes.scores(domain)).double())
 
         selection = _selection(plan, learner, pool)

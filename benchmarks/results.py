@@ -31,7 +31,7 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
     "pickup8": {"task": "pickup8"},
     "deliver3": {"task": "deliver3"},
     "deliver3-symbolic": {"task": "deliver3", "features": "symbolic"},
-    "deliver5": {"task": "deliver5", "seeds": (0, 1, 2)},
+    "deliver5": {"task": "deliver5"},
     "fuel3": {"task": "fuel3"},
     "windy3": {"task": "windy3"},
     "fleet2": {"task": "fleet2"},

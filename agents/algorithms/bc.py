@@ -1,9 +1,10 @@
 """Behaviour cloning: its gradient step, and a learner that takes such steps on stored demonstrations."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import smooth_l1_loss
 
 from agents.agent import Agent
@@ -13,11 +14,13 @@ from agents.algorithms.optimizer import descend, optimizer_for
 from agents.algorithms.weak_binding import weakly
 from agents.config import ImitationConfig
 from agents.experiment.footprint import check_training_fits
+from agents.networks.actor_critic import ActorCritic
 from agents.networks.distributions import Categorical
 from buffers.memories import History
 from buffers.replay import ReplayBuffer
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.cuda_graphs import graphed
+from taxi_il.utils.errors import unknown
 
 _MOST_BATCHES_TO_SCORE = 32
 _RULED_OUT = 20.0
@@ -33,6 +36,15 @@ def regret_error(log_probs: Tensor, regrets: Tensor, playable: Tensor) -> Tensor
     errors = errors.where(is_finite, errors.relu()).where(playable, 0)
     # Not squared, or the rare huge regret would drown the close calls on which play turns.
     return smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none").sum(-1)
+
+
+def _cloned_parameters(model: ActorCritic, frozen: Sequence[str]) -> list[nn.Parameter]:
+    parts = dict(model.actor.named_modules())
+    for name in frozen:
+        if not name or name not in parts:
+            raise unknown("part of the actor", name, filter(None, parts))
+    left_out = {parameter for name in frozen for parameter in parts[name].parameters()}
+    return [parameter for parameter in model.policy_parameters() if parameter not in left_out]
 
 
 class Cloning:
@@ -53,7 +65,7 @@ class Cloning:
     ) -> None:
         self._model, self._cluster, self._regret_coef = agent.model, cluster, regret_coef
         self._least_log_prob = getattr(agent.model.actor, "least_log_prob", -torch.inf)
-        self.optimizer = optimizer_for(agent.model.policy_parameters(), agent.model, config, cluster)
+        self.optimizer = optimizer_for(_cloned_parameters(agent.model, config.frozen), agent.model, config, cluster)
         loss = self._sequence_loss if agent.architecture.memory else self._regret_loss if regret_coef else self._loss
         self._plain_loss, self._compiled_loss = weakly(loss), torch_compiled(loss, compiles)
         self.step = graphed(weakly(self._step), graphs)

@@ -28,7 +28,7 @@ class Reuse(nn.Module):
             is_new = torch.cat([torch.ones(1, dtype=torch.bool), _differs(inputs[1:], inputs[:-1])])
             latest_new = is_new.cumsum(0) - 1
             return [result.index_select(0, latest_new) for result in work(inputs[is_new])]
-        if self.last is None:
+        if self.last is None or self.last[0].shape != inputs.shape:
             results = work(inputs)
         else:
             before, results = self.last
@@ -40,7 +40,7 @@ class Reuse(nn.Module):
 
 @contextmanager
 def in_rollout(network: nn.Module) -> Iterator[None]:
-    """Within this the weights stay as they are, and each call is the next step of the same worlds."""
+    """Within this the weights stay as they are, and a call is mostly the next step of the same worlds."""
     reusers = [module for module in network.modules() if isinstance(module, Reuse)]
     for reuse in reusers:
         reuse.is_in_rollout = True

@@ -36,7 +36,10 @@ class TaxiTuning(Tuning):
         has_route_features = features in ("routes", "fuel") and not self.domain.traits.has_chance
         if config.trainer == "bc":
             asks_optimum = can_be_quick and config.expert == "optimal" and not config.demonstrations
-            return ["from_optimum" if asks_optimum and (has_route_features or features == "symbolic") else "bc"]
+            if asks_optimum and (has_route_features or features == "symbolic"):
+                return ["from_optimum"]
+            asks_bfs = config.expert == "bfs" and not (config.demonstrations or config.python_arguments)
+            return ["bc", *["from_bfs"] * (can_be_quick and asks_bfs)]
         if features == "symbolic":
             has_choices = config.trainer == "ppo_finetune"
         else:  # Each change of fuel invalidates the cached values of the `routes` network.

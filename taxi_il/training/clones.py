@@ -13,6 +13,8 @@ from taxi_il.training.config import read_params_file
 from taxi_il.training.locations import BEST, LAST, PARAMS, find_policy
 from taxi_il.utils.errors import InputError
 
+_SHIPPED_CLONE = "dagger-params.json"
+
 
 def record_of_clone(init: str | Path) -> dict[str, Any]:
     """For the run's last checkpoint."""
@@ -40,14 +42,15 @@ def params_of_clone(run: Path, init: str) -> dict[str, Any] | None:
 def teacher_of(run: Path) -> str | None:
     """The expert that taught the clone from which it was fine-tuned. A shipped run has that clone's settings."""
     with suppress(InputError):
-        return (_recorded(run, "params") or read_params_file(run / "dagger-params.json")).get("expert")
+        return (_recorded(run, "params") or read_params_file(run / _SHIPPED_CLONE)).get("expert")
     return None
 
 
 def find_clone(run: Path, named_runs: Mapping[str, Path]) -> str | None:
     """Which of `named_runs` it was fine-tuned from: by the weights, or where it has no record of them, by the path."""
     with suppress(InputError):  # a policy needs none of its run's other files to be scored
-        if not (init := read_params_file(run / PARAMS).get("init")):
+        # A shipped run's clone is not shipped, though a user's run may lie at the same path.
+        if (run / _SHIPPED_CLONE).exists() or not (init := read_params_file(run / PARAMS).get("init")):
             return None
         recorded = checksum_of_clone(run)
         for name, other in named_runs.items():

@@ -23,7 +23,7 @@ _OF_ONE_TRAINER = {
 def upgrade_params(params: dict[str, Any]) -> dict[str, Any]:
     """A run did without the settings that came after it, whatever their defaults are. A partial file gains none."""
     if params.keys() >= _IN_EVERY_RUNS_FILE:
-        params = {"shield_horizon": 0} | params
+        params = {"shield_horizon": 0} | ({"frozen": []} if "updates_per_iteration" in params else {}) | params
     if params.get("format_version", FORMAT_VERSION) == FORMAT_VERSION:
         return params
     if params.get("env_id") and params.get("task") == "pickup3" and params.get("task_definition", {}) is None:

@@ -46,7 +46,7 @@ def test_a_shipped_policy_is_near_optimal(policy, task_name, largest_gap):
     assert charged / sum(start.optimal_steps for start in starts) - 1 <= largest_gap
 
 
-@pytest.mark.parametrize(("name", "largest_gap"), [("fleet4", 0.15), ("fleet8", 0.25)])
+@pytest.mark.parametrize(("name", "largest_gap"), [("fleet4", 0.075), ("fleet8", 0.105)])
 def test_a_shipped_fleet_is_near_the_bound_and_never_collides(name, largest_gap):
     domain = reference_domain(name)
     episodes = evaluate(load_agent(name), domain, len(domain.starts), seed=0)
@@ -89,7 +89,7 @@ def test_a_shipped_policy_is_small_and_says_how_it_was_made(name):
     assert (kind is PpoConfig) == (not experts)
     teacher = ImitationConfig.read_params(run / "dagger-params.json")["expert"] if experts else None
     assert teacher in (experts or [None])
-    if teacher == "optimal" or name in ("fleet8", "mixed3", "pixels3"):  # PPO gains nothing on these
+    if teacher == "optimal" or name in ("fleet4", "fleet8", "mixed3", "pixels3"):  # PPO gains nothing on these
         assert kind is ImitationConfig
 
 
