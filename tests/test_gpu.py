@@ -13,6 +13,7 @@ from taxi_il.sim import kernels
 from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.training.locations import seed_runs
 from taxi_il.training.run_folder import read_metrics
+from taxi_il.utils.errors import InputError
 from tests.support.kernel_tour import TRACES, contract_domains, replay, rush_hour, tour, tour_of_a_view
 from tests.support.learners import learner_for, weight_change
 
@@ -53,6 +54,15 @@ def test_a_step_waits_for_torchs_current_stream():
     assert torch.equal(obs, reference.step(torch.full((512, 1), 2)).obs)
 
 
+def test_an_action_out_of_range_is_refused_by_a_later_step():
+    batch = make_batch("pickup3", 64, "cuda")
+    batch.reset()
+    batch.step(torch.full((64, 1), 99, device=GPU))
+    torch.cuda.synchronize()
+    with pytest.raises(InputError, match="out of range or illegal"):
+        batch.step(torch.full((64, 1), 2, device=GPU))
+
+
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
 def test_batches_on_two_gpus_play_side_by_side():
     batches = [make_batch("pickup3", 64, device) for device in ("cpu", "cuda:0", "cuda:1")]
@@ -66,8 +76,11 @@ def test_batches_on_two_gpus_play_side_by_side():
 @pytest.mark.parametrize("memory", [0, 16])
 @pytest.mark.parametrize(
     ("trainer", "task"),
-    # A kitchen's only expert plans on the CPU.
-    [*product(TRAINERS, ["pickup3", "fleet2", "pixels3", "search3", "hanabi"]), ("ppo", "cramped_room")],
+    # The other tasks' experts plan on the CPU.
+    [
+        *product(TRAINERS, ["pickup3", "fleet2", "pixels3", "search3", "hanabi"]),
+        *product(["ppo"], ["cramped_room", "rush6", "warehouse192"]),
+    ],
 )
 def test_a_rollout_never_waits_for_the_gpu(trainer, task, memory, tmp_path):
     # A fleet's usual expert does too.

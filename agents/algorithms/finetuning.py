@@ -9,6 +9,7 @@ from agents.agent import Agent
 from taxi_il.evaluation.changes import Change
 from taxi_il.evaluation.episodes import evaluate, validation_measures
 from taxi_il.evaluation.partners import Pool, seated
+from taxi_il.evaluation.wording import counted
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.seeds import Purpose, seed_for
 from taxi_il.training.selection import Row, Selection, Weights
@@ -72,8 +73,10 @@ class FinetuneSelection(Selection):
         if not self._verdict:
             return super().summary(best_file)
         kept = "the fine-tuned policy" if self._verdict.is_gain else "the starting policy"
+        days = self._agent.domain.traits.recorded_days
+        starts = f"{self._num_starts:,} fresh starts" + f" of the same {counted(days, 'validation day')}" * bool(days)
         return (
-            f"On {self._num_starts:,} fresh starts, PPO's best checkpoint (step {self._challenger_row['steps']:,}) "
+            f"On {starts}, PPO's best checkpoint (step {self._challenger_row['steps']:,}) "
             f"{self._verdict}. Kept {kept} as {best_file}."
         )
 

@@ -13,6 +13,7 @@ from agents.algorithms.weak_binding import WeaklyBound, weakly
 from agents.networks.reuse import in_rollout
 from buffers.rollout import Rollout
 from taxi_il.core.batch import BatchEnv
+from taxi_il.core.preprocessors import trusting
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.config import TrainingConfig
 from taxi_il.training.cuda_graphs import graphed
@@ -80,7 +81,7 @@ class RolloutLearner(ABC):
         rollout, env, actor = self.rollout, self.env, cast(Any, self.model.actor)
         if rollout.memories:
             rollout.memories.carry_over()
-        with in_rollout(self.model):
+        with in_rollout(self.model), trusting():
             for time in range(rollout.horizon):
                 features, masks = rollout.record_state(time, env.latest)
                 # Some choices, such as where to wait, cancel out if they are drawn anew at each step.
@@ -89,4 +90,4 @@ class RolloutLearner(ABC):
                 rollout.actions[time] = self.choose_actions(time, features, masks)
                 actions = self.agent.actions_for(rollout.obs[time], features, rollout.actions[time])
                 rollout.record_step(time, env.step(rollout.for_all_players(actions)))
-        rollout.record_state(rollout.horizon, env.latest)
+            rollout.record_state(rollout.horizon, env.latest)

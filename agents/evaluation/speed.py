@@ -123,8 +123,8 @@ def _counts(config: BenchmarkConfig, device: torch.device) -> Counts:
     """Of one iteration with the tuned settings, without graphs or compiling. A shipped policy is fine-tuned."""
     shared = config.model_dump(include={"task", "seed", "device", "preset_for"})
     is_shipped = config.task in pretrained_runs()
-    trainer = FinetuneConfig(**shared, init=config.task) if is_shipped else PpoConfig(**shared)
-    learner = build_learner(plan := _experiment(trainer), device, Cluster())
+    trainer = FinetuneConfig(**shared, init=Path(config.task)) if is_shipped else PpoConfig(**shared)
+    learner = build_learner(plan := planned(trainer), device, Cluster())
     rollout, iteration = count_calls(learner.collect), count_calls(lambda: learner.iterate(10**6 // 2, 10**6))
     steps = plan.config.num_envs * plan.config.horizon
     return Counts(plan.config.num_envs, steps, iteration.operators / steps, iteration.waits / steps, rollout.waits)
@@ -150,21 +150,21 @@ def random_steps(batch: BatchEnv, domain: Domain, seed: int) -> Workload:
 
 def training_rate(config: TrainingConfig, device: torch.device, stopwatch: Stopwatch) -> float:
     """Whole iterations, rollout and update, without evaluation or checkpoints."""
-    experiment = _experiment(config)
+    experiment = planned(config)
     learner = build_learner(experiment, device, Cluster())
     steps = experiment.config.num_envs * experiment.config.horizon
     # A CUDA graph is captured at the third call.
     return stopwatch.rate(lambda: learner.iterate(1, 10**6), steps, warm_up_calls=3 if device.type == "cuda" else 1)
 
 
-def _experiment(config: TrainingConfig) -> Plan:
+def planned(config: TrainingConfig) -> Plan:
     with TemporaryDirectory() as unused:
         return plan_experiments(config.changed(out=Path(unused)))[0]
 
 
 def _scaled(config: TrainingConfig, num_envs: int, largest_rollout: int) -> TrainingConfig:
     """The task's tuned settings for another number of worlds: larger rollouts get shorter, and larger minibatches."""
-    tuned = _experiment(config).config
+    tuned = planned(config).config
     horizon = min(tuned.horizon, largest_rollout // num_envs)
     growth = num_envs * horizon / (tuned.num_envs * tuned.horizon)
     config = config.changed(num_envs=num_envs, horizon=horizon)

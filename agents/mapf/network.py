@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, pad
+from torch.nn.functional import pad
 
 from agents.networks.plain import ActorAndCritic, EachAgent
 from taxi_il.core.domain import Domain
@@ -31,11 +31,7 @@ class _Mlp(nn.Module):
         nn.init.zeros_(self.head.bias)
 
     def forward(self, features: Tensor) -> Tensor:
-        first, *others = self.hidden
-        hidden = linear(features[:, :HEADING].float(), first.weight / ONE, first.bias)
-        for layer in others:
-            hidden = layer(hidden)
-        return self.head(hidden)
+        return self.head(self.hidden(features[:, :HEADING].float().mul_(1 / ONE)))
 
 
 class _Actor(_Mlp):

@@ -48,8 +48,9 @@ class _Round(nn.Module):
     def forward(self, tokens: Tensor, graph: Graph, rivals: Tensor) -> Tensor:
         """`tokens` is [stops * worlds * taxis, width]. `rivals` flags, in each world, the pairs with one passenger."""
         size, stops, worlds = self.link.out_features, graph.present.shape[0], rivals.shape[0]
-        weights, biases = torch.cat([self.send.weight, self.receive.weight]), [self.send.bias, self.receive.bias]
-        ends = torch.addmm(torch.cat(biases)[:, None], weights, tokens.T).view(2, size, stops, -1)
+        weights = torch.cat([self.send.weight, self.receive.weight])
+        biases = torch.cat([self.send.bias, self.receive.bias])
+        ends = torch.addmm(biases[:, None], weights, tokens.T).view(2, size, stops, -1)
         heard = pooled_messages(ends, self.link.weight, graph).view(2 * size, -1)
         bids = self.bid(tokens).relu_()
         squares = (bids * bids * graph.present.view(-1, 1)).view(stops, worlds, -1, size)

@@ -8,6 +8,8 @@ stand on.
 Tensors here are [stops, samples, ...]: pooling over a leading axis is much faster on a CPU.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -46,7 +48,7 @@ class _Round(nn.Module):
         biases = nn.functional.pad(self.receiver.bias, (self.link.out_features, 0))
         ends = torch.addmm(biases[:, None], weights, stops.T).view(2, self.link.out_features, *graph.present.shape)
         heard = pooled_messages(ends, self.link.weight, graph).view(len(weights), -1)
-        first, _, second = self.update
+        first, _, second = cast(list[nn.Linear], self.update)
         of_own, of_heard = first.weight.T.split([stops.shape[1], len(heard)])
         return stops + second(torch.addmm(first.bias, stops, of_own).addmm_(heard.T, of_heard).relu_())
 

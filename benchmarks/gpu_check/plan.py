@@ -13,7 +13,8 @@ from taxi_il.sim.simulator import SPECIALISE_FROM
 from taxi_il.training.config import Device
 
 TESTS = Path(__file__).parents[2] / "tests" / "test_gpu.py"
-SIMULATED = ("pickup3", "pixels3", "cramped_room", "hanabi", "cartpole", "balance_beam", "random64")
+SIMULATED = ("pickup3", "pixels3", "rush6", "cramped_room", "hanabi", "cartpole", "balance_beam", "random64")
+MAIN_TASKS = ("pickup3", "fleet4", "rush6", "warehouse192", "cramped_room")
 MODES = {
     "eager": {},
     "graphs": {"cuda_graphs": True},
@@ -46,7 +47,7 @@ FULL = Effort(
     seconds_for_a_rate=0.5,
     training={},
     test_episodes=10_000,
-    # On a CPU, pickup3's policy takes 0.987 of the steps of bfs, and fleet4's 0.82.
+    # On a CPU, pickup3's policy takes 0.987 of the steps of bfs, and fleet4's 0.79.
     goals={"pickup3": steps.Goal(0.999, 0.993), "fleet4": steps.Goal(0.999, 0.9)},
 )
 REHEARSAL = Effort(
@@ -74,20 +75,26 @@ def stages(effort: Effort, runs: Path, processes: int | None) -> list[Stage]:
         worlds, seconds = effort.training_worlds, effort.seconds_for_a_rate
         return partial(steps.time_trainers, BenchmarkConfig(device=device, num_envs=worlds, seconds=seconds, **mode))
 
+    def beside_cpu(task: str, size: Effort) -> Step:
+        return partial(steps.time_beside_cpu, task, device, size.training, size.seconds_for_a_rate)
+
     checks: dict[str, Step] = {"machine": partial(steps.describe_machine, device)}
     for task in SIMULATED:
         sizes = effort.checked_worlds, effort.checked_steps
         checks[f"compare {task}"] = partial(steps.compare_with_cpu, task, device, *sizes)
     for task in effort.goals:
         checks[f"warm up {task}"] = partial(_without_figures, training(task, REHEARSAL, "warm-up"))
+    for task in MAIN_TASKS:
+        checks[f"warm up {task} beside the CPU"] = partial(_without_figures, beside_cpu(task, REHEARSAL))
     checks["warm up compile"] = partial(_without_figures, trainers(compile=True))
     checks["gpu tests"] = partial(steps.run_tests, TESTS, device, min(processes // 2, _MOST_TEST_WORKERS))
     rates = effort.simulated_worlds, effort.seconds_for_a_rate
     return [
-        Stage(checks, 190, at_once=processes),
-        Stage({f"simulate {task}": partial(steps.time_simulator, task, device, *rates) for task in SIMULATED}, 55),
-        Stage({f"trainers, {name}": trainers(**mode) for name, mode in MODES.items()}, 85),
-        Stage({f"train {task}": training(task, effort, "timed") for task in effort.goals}, 120),
+        Stage(checks, 175, at_once=processes),
+        Stage({f"simulate {task}": partial(steps.time_simulator, task, device, *rates) for task in SIMULATED}, 45),
+        Stage({f"trainers, {name}": trainers(**mode) for name, mode in MODES.items()}, 65),
+        Stage({f"{task} beside the CPU": beside_cpu(task, effort) for task in MAIN_TASKS}, 65),
+        Stage({f"train {task}": training(task, effort, "timed") for task in effort.goals}, 100),
     ]
 
 

@@ -15,7 +15,7 @@ import torch
 
 from agents import FinetuneConfig, ImitationConfig, train
 from agents.evaluation.lineup import line_up
-from agents.evaluation.speed import Stopwatch, benchmark, random_steps, worlds_within
+from agents.evaluation.speed import Stopwatch, benchmark, planned, random_steps, training_rate, worlds_within
 from benchmarks.gpu_check.schedule import Record
 from taxi_il.domains.registry import load_domain
 from taxi_il.evaluation.config import BenchmarkConfig, PlayConfig
@@ -94,6 +94,14 @@ def time_trainers(config: BenchmarkConfig, record: Record) -> None:
         table = benchmark(config.model_copy(update={"num_envs": (num_envs,)}))
         rates = {name: round(getattr(table.batches[0], name)) for name in ("expert", "dagger", "ppo")}
         record({"num_envs": num_envs, **rates, "setup_seconds": round(table.setup_seconds, 1)})
+
+
+def time_beside_cpu(task: str, device: Device, settings: Mapping[str, Any], seconds: float, record: Record) -> None:
+    """A few iterations of fine-tuning on each device, with its own preset, and from those the time of a whole run."""
+    for name in dict.fromkeys((device, "cpu")):
+        config, found = FinetuneConfig(init=Path(task), device=name, **settings), _simulating(name)
+        rate, budget = training_rate(config, found, Stopwatch(seconds, found)), planned(config).config.n_timesteps
+        record({"device": name, "finetuning": round(rate), "projected_seconds": round(budget / rate, 1)})
 
 
 def train_and_score(

@@ -79,6 +79,8 @@ class Traits:
     evaluation_batch_size: int = 16
     test_episodes: int = 100
     """How many an evaluation plays unasked."""
+    recorded_days: int = 0
+    """If it replays a log: how many of its days are for testing. As many are for validation."""
 
     @property
     def repeats_itself(self) -> bool:

@@ -1,13 +1,16 @@
 """The one way from observations to a network's input, for training and play alike."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 _LARGE_FEATURES, _BYTES_AT_ONCE = 2**14, 2**23
+are_trusted = ContextVar("are_trusted", default=False)
 
 
 class Preprocessor(Protocol):
@@ -23,6 +26,16 @@ class Preprocessor(Protocol):
 
     def __call__(self, obs: Tensor) -> Tensor:
         """[envs, agents, entries] to [envs, agents, *shape], on the same device."""
+
+
+@contextmanager
+def trusting(is_safe: bool = True) -> Iterator[None]:
+    """Within this, observations come from the task's own worlds, and need no check that would wait for a GPU."""
+    before = are_trusted.set(is_safe)
+    try:
+        yield
+    finally:
+        are_trusted.reset(before)
 
 
 def feature_bytes(preprocess: Preprocessor) -> int:

@@ -131,6 +131,8 @@ class Comparison:
         episodes = {named.name: self._play(named, num_episodes, notes) for named in self.policies}
         notes += [note for name, own in episodes.items() for note in _not_in_the_table(name, own, self.domain)]
         notes += [f"{named.name} {caveat}." for named in self.policies for caveat in named.policy.caveats(self.domain)]
+        if 0 < (days := self.domain.traits.recorded_days) < num_episodes:
+            notes.append(f"The episodes replay {counted(days, 'day')} of a log, and the intervals hold for no others.")
         return replace(self, episodes=episodes, notes=notes)
 
     def for_each_start(self, steps_from: Callable[[Tensor], Tensor]) -> np.ndarray:
@@ -186,11 +188,13 @@ class Comparison:
         return max((named for named in self.policies if named.run), key=rank, default=None)
 
     def fine_tuning_lines(self) -> list[str]:
-        lines = []
+        lines, samples = [], {own.name: own.policy.sample for own in self.policies}
         for own in self.policies:
             if own.clone:
                 change = Change.between(self.episodes[own.clone], self.episodes[own.name], self.domain)
-                lines.append(f"From {own.clone} to {own.name}, fine-tuning {change}.")
+                also = {True: " and sampling", False: " and greedy play"}[bool(samples[own.name])]
+                cause = "fine-tuning" + also * (samples[own.name] != samples[own.clone])
+                lines.append(f"From {own.clone} to {own.name}, {cause} {change}.")
             if own.teacher:
                 change = Change.between(self.episodes[own.teacher], self.episodes[own.name], self.domain)
                 lines.append(f"From its teacher {own.teacher} to {own.name}, training {change}{change.in_percent()}.")

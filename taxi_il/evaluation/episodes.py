@@ -15,6 +15,7 @@ from torch import Tensor
 from taxi_il.core.batch import BatchEnv, Step
 from taxi_il.core.domain import Domain
 from taxi_il.core.policy import Policy
+from taxi_il.core.preprocessors import trusting
 from taxi_il.core.scoring import RETURN, STEPS, SUCCESS
 from taxi_il.evaluation.intervals import finite_mean
 from taxi_il.evaluation.progress import EvaluationProgress
@@ -202,7 +203,8 @@ def play(
         progress.begin_batch(batch.num_envs)
     step_limit = step_limit or getattr(batch, "step_limit", None) or MAX_EPISODE_STEPS
     for number in range(1, step_limit + 1):
-        chosen = policy.act(policy.view(batch.latest)[running]).to(obs.device)
+        with trusting(look_every > 1 and number > 1):  # the first step has shown that the policy fits these worlds
+            chosen = policy.act(policy.view(batch.latest)[running]).to(obs.device)
         if chosen.is_floating_point() and chosen[batch.latest.alive[running]].isnan().any():
             raise _not_finite("an action is nan", number)
         actions = chosen if actions is None else actions.index_copy(0, running, chosen)

@@ -249,7 +249,7 @@ def _convert(value: Any, convert: Callable[[Any], Any], scalars: Callable[[Any],
 
 
 def _type_of(array: torch.Tensor | Records) -> tuple[Any, ...]:
-    return array.dtype, len(array.shape), type(array) is Records or array.is_contiguous()
+    return array.dtype, len(array.shape), isinstance(array, Records) or array.is_contiguous()
 
 
 def _device_array(array: torch.Tensor | Records) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from operator import getitem
 from typing import Any
 
 import numba
@@ -69,7 +68,7 @@ class Records:
     def field(self, *path: str) -> torch.Tensor:
         """A view of a field, or of a field's field, on the device."""
         like = np.empty(self.shape, self.dtype)
-        own = reduce(getitem, path, like)
+        own = reduce(lambda records, name: records[name], path, like)
         strides, first = [stride // own.itemsize for stride in own.strides], own.ctypes.data - like.ctypes.data
         entries = self.bytes.view(-1).view(torch.from_numpy(np.empty(0, own.dtype)).dtype)
         return entries.as_strided(own.shape, strides, first // own.itemsize)

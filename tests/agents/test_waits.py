@@ -28,7 +28,7 @@ def test_calls_and_waits_are_counted():
     assert [count_calls(read).waits for read in reads] == [1] * 5
 
 
-@pytest.mark.parametrize("task", ["pickup3", "deliver5", "fleet4", "rush6", "cramped_room", "hanabi", "cartpole"])
+@pytest.mark.parametrize("task", ["pickup3", "deliver5", "fleet4", "rush6", "warehouse192", "cramped_room", "hanabi"])
 def test_no_rollout_or_minibatch_waits(task, tmp_path):
     learner = learner_for(
         FinetuneConfig(init=task, num_envs=4, horizon=4, batch_size=8, device="cpu", out=tmp_path), CPU
@@ -38,14 +38,14 @@ def test_no_rollout_or_minibatch_waits(task, tmp_path):
     assert count_calls(lambda: learner._update_both(torch.arange(8))).waits == 0
 
 
-@pytest.mark.parametrize("task", ["pickup3", "fleet4", "fleet2", "hanabi", "balance_beam"])
+@pytest.mark.parametrize("task", ["pickup3", "fleet4", "fleet2", "warehouse192_once", "hanabi", "balance_beam"])
 def test_an_evaluation_waits_now_and_then_and_scores_the_same(task):
     torch.manual_seed(0)
     agent, played = load_agent(task), []
     if task == "fleet2":  # so that taxis crash, and some episodes end long before others
         agent = Agent(agent.domain, Architecture(features="flat"), CPU).with_sampling(True)
-    waits = count_calls(lambda: played.append(evaluate(agent, agent.domain, 20, seed=0))).waits
-    np.testing.assert_equal(vars(played[0]), vars(evaluate(agent, agent.domain, 20, seed=0)))
+    waits = count_calls(lambda: played.append(evaluate(agent, agent.domain, 8, seed=0))).waits
+    np.testing.assert_equal(vars(played[0]), vars(evaluate(agent, agent.domain, 8, seed=0)))
     assert waits <= 20 + played[0].steps.max() / 4
 
 

@@ -51,6 +51,7 @@ def test_the_rehearsal_takes_every_step_and_writes_its_figures(tmp_path):
     assert steps_with("matching_steps") == {f"compare {task}" for task in plan.SIMULATED}
     assert steps_with("simulator") == {f"simulate {task}" for task in plan.SIMULATED}
     assert steps_with("dagger") == steps_with("ppo") == {f"trainers, {mode}" for mode in plan.MODES}
+    assert steps_with("finetuning") == {f"{task} beside the CPU" for task in plan.MAIN_TASKS}
     assert steps_with("whole_seconds") == steps_with("mean_steps") == {"train pickup3", "train fleet4"}
     assert steps_with("outcome") == {"gpu tests"}
     assert {path.name for path in tmp_path.iterdir()} == {FIGURES, LOG}

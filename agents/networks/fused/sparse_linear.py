@@ -1,5 +1,6 @@
 """A first layer for wide inputs, such as one-hot planes, of which most are zero in every sample."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
@@ -15,7 +16,7 @@ class SparseLinear(nn.Linear):
 
     def forward(self, inputs: Tensor) -> Tensor:
         if can_fuse(inputs) and inputs.dim() == 2 and min(inputs.shape) >= _FEWEST and not inputs.requires_grad:
-            used = torch.from_numpy(inputs.numpy().any(0).nonzero()[0])
+            used = torch.from_numpy(np.flatnonzero(inputs.numpy().any(0)))
             if 2 * len(used) < self.in_features:
                 return linear(inputs.index_select(1, used), self.weight.index_select(1, used), self.bias)
         return super().forward(inputs)

@@ -54,7 +54,7 @@ class _Tanh(torch.autograd.Function):
 
 
 @vectorised
-def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+def _polynomial(coefficients: tuple[np.float32, ...], x: np.float32) -> np.float32:
     total = np.float32(0)
     for coefficient in coefficients:
         total = total * x + coefficient

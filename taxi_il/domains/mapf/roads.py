@@ -1,11 +1,13 @@
 """From observations to what planners, features and the shield reason with: each robot's regret for each move."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from taxi_il.core.preprocessors import are_trusted
 from taxi_il.domains.mapf.dead_ends import dead_ends
 from taxi_il.domains.mapf.floors import Floors
 from taxi_il.domains.mapf.guidance import UNIT, move_costs
@@ -16,7 +18,7 @@ from taxi_il.grid.distances import MAX_TABLE_BYTES
 from taxi_il.sim.kernels import compiled
 from taxi_il.sim.records import Array
 from taxi_il.utils.errors import InputError
-from taxi_il.utils.hardware import check_memory
+from taxi_il.utils.hardware import check_memory, is_on_host
 
 IMPOSSIBLE = 2**20
 """The regret of a move into a wall."""
@@ -112,11 +114,30 @@ class Roads:
         by_map = floors.neighbours, costs, exits, gates, floors.ways
         self._by_map = [torch.from_numpy(own).to(device) for own in by_map]
         self._distances = DistanceCache(floors.neighbours, device=device, costs=costs[..., :STAY])
-        self._paces = np.maximum(np.sqrt((~floors.blocked).sum(1)) // _USUAL_SIDE, 1).astype(np.int32)
+        paces = np.maximum(np.sqrt((~floors.blocked).sum(1)) // _USUAL_SIDE, 1)
+        self._paces = torch.from_numpy(paces).to(device, torch.int32)
         self._shapes = np.array([own.shape for own in floors.symbols])
 
     def scenes(self, obs: Tensor) -> Scene:
         """It holds until the next call."""
+        if not (are_trusted.get() and not is_on_host(obs) and self._holds_all_goals):
+            self._check_and_load(obs)
+        floors, rows = self.floors, obs[..., : CHECKSUM + 1].to(self.device, torch.int32)
+        maps = rows[:, :1, MAP]
+        goals = floors.cell_at(rows[..., GOAL_ROW], rows[..., GOAL_COL])
+        slots = self._distances.slots[maps * floors.num_cells + goals]
+        cells, ages = floors.cell_at(rows[..., ROW], rows[..., COL]), rows[..., AGE] // self._paces[maps]
+        of_worlds = (own.contiguous() for own in (maps[:, 0], rows[:, 0, STEP], cells, slots, ages))
+        return Scene._make([*self._by_map, self._distances.tables, self._is_lifelong, *of_worlds])
+
+    @cached_property
+    def _holds_all_goals(self) -> bool:
+        """Loads them if they fit, after which nobody need ask a GPU which are in use."""
+        if fits := self._distances.capacity == self.floors.blocked.size:
+            self._distances.load(np.flatnonzero(~self.floors.blocked))
+        return fits
+
+    def _check_and_load(self, obs: Tensor) -> None:
         floors, rows = self.floors, obs[..., : CHECKSUM + 1].cpu().numpy().astype(np.int32)
         maps = self._checked_maps(rows)
         cells, goals = (
@@ -126,13 +147,8 @@ class Roads:
             raise InputError("in these observations a robot stands in a wall, or cannot reach its goal")
         if (np.diff(np.sort(cells)) == 0).any():
             raise InputError("in these observations two robots stand on one cell")
-        goals = torch.from_numpy(maps * floors.num_cells + goals)
-        self._make_room(goals.numel())
-        self._distances.load(goals)
-        slots, ages = self._distances.slots[goals.to(self.device)], rows[..., AGE] // self._paces[maps]
-        own = maps[:, 0], rows[:, 0, STEP], cells, slots, ages
-        of_worlds = (torch.as_tensor(array, device=self.device).contiguous() for array in own)
-        return Scene._make([*self._by_map, self._distances.tables, self._is_lifelong, *of_worlds])
+        self._make_room(goals.size)
+        self._distances.load(maps * floors.num_cells + goals)
 
     def _checked_maps(self, rows: np.ndarray) -> np.ndarray:
         """[envs, 1]. Kernels check no index, so rows of another task must not reach them."""

@@ -92,7 +92,8 @@ class TaxiDomain(SimulatedDomain):
                 raise InputError(f"multi-taxi has no demand, so {task.name} needs the simulator")
             self.scoring = dispatch_scoring(task.options)
             # Each day of a log once, or the intervals would take a few days for many.
-            own_traits["test_episodes"] = len(demand.days(task.options.day_length, Purpose.TEST)) or _TEST_DAYS
+            days = len(demand.days(task.options.day_length, Purpose.TEST))
+            own_traits |= {"recorded_days": days, "test_episodes": days or _TEST_DAYS}
         if not self.is_simulated:
             import_multi_taxi()
             own_traits = {"is_simulated": False, "evaluation_batch_size": 16, "test_episodes": 100}

@@ -26,7 +26,8 @@ class TaxiTransfer(Transfer):
             return {
                 "kind of environment": self.domain.kind,
                 "map": options.domain_map,
-                "demand or length of the day": options.demand and options.step_limit,
+                "demand": bool(options.demand),
+                "step_limit, the length of its day": options.step_limit,
             }
         layout = {
             "kind of environment": self.domain.kind,

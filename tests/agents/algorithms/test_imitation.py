@@ -7,8 +7,9 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from agents import BCAgent, BfsAgent, load_agent, train
+from agents import BCAgent, BfsAgent, ImitationConfig, load_agent, train
 from agents.algorithms.dagger import ImitationLearner
+from agents.experiment.planning import plan_experiments
 from taxi_il import InputError, eval_agent, map_preprocess, multi_taxi_v0, save_model, single_taxi_v0
 from taxi_il.training.cluster import Cluster
 from taxi_il.training.run_folder import read_metrics
@@ -170,3 +171,22 @@ def test_a_bc_agent_learns_outside_the_taxi_world(tmp_path, actions, labels):
 def test_learner_step_refuses_a_bad_batch(batch, labels, message):
     with pytest.raises(InputError, match=message):
         BCAgent(Quiz()).learner_step(batch, labels)
+
+
+def test_cloning_leaves_the_frozen_parts_as_they_are(tmp_path):
+    sizes = {"num_envs": 8, "horizon": 4, "batch_size": 8, "updates_per_iteration": 4, "out": tmp_path}
+    learner = learner_for(ImitationConfig(dagger=True, device="cpu", **sizes))
+    before = {name: weights.clone() for name, weights in learner.model.actor.state_dict().items()}
+    learner.iterate(0, 1)
+    moved = {
+        name.split(".")[1] for name, now in learner.model.actor.state_dict().items() if not now.equal(before[name])
+    }
+    assert moved == {"way", "way_words"}
+    with pytest.raises(InputError, match=r"did you mean 'rater\.order'"):
+        learner_for(ImitationConfig(frozen=["rater.ordre"], device="cpu", **sizes))
+
+
+@pytest.mark.parametrize("teacher", [{"expert": "optimal"}, {"own_parts": ("expert",)}])
+def test_a_teacher_with_an_order_to_teach_gets_the_whole_network(teacher, tmp_path):
+    config = ImitationConfig(dagger=True, out=tmp_path, expert=teacher.get("expert", "bfs"))
+    assert plan_experiments(config, own_parts=teacher.get("own_parts", ()))[0].config.frozen == ()

@@ -76,6 +76,8 @@ class Demand(Checked):
 
     def check_fits(self, grid: Grid, step_limit: int) -> None:
         for period in self.timetable():
+            if period.start >= step_limit:
+                raise InputError(f"a period starts at {period.start}, but a day's steps are 0 to {step_limit - 1}")
             with validating("hubs"):
                 for hub in period.hubs or ():
                     grid.free_cell(*hub)

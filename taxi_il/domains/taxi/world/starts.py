@@ -66,7 +66,9 @@ def _check_requests(requests: Sequence[Any] | None, options: Options) -> None:
     if (requests is None) != (options.demand is None):
         raise InputError("needs requests, since the task has demand" if options.demand else "requests need demand")
     if requests and len(requests) > (room := room_for_requests(options)):
-        raise InputError(f"has {len(requests):,} requests, but a day of this task holds at most {room:,}")
+        raise InputError(
+            f"has {len(requests):,} requests, but a day of this task holds at most {room:,}; raise its rate"
+        )
     for number, request in enumerate(requests or ()):
         with validating(f"request {number}"):
             check_trip(request, options.domain_map, options.step_limit)

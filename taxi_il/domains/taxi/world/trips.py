@@ -44,7 +44,11 @@ def days_of(text: str, step_limit: int) -> list[np.ndarray]:
 def _checked(text: str, grid: Grid, step_limit: int | None) -> str:
     # Spreadsheets choose the separator by their language. No column's name holds one, so the header shows which.
     separator = re.search(r"[,;\t]", re.sub(r"^\s*sep=.\s*\n", "", text).lstrip())
-    rows = csv.reader(io.StringIO(text), delimiter=separator[0] if separator else ",", skipinitialspace=True)
+    # Strict, or a quote that is never closed would swallow the rest of the log.
+    rows = csv.reader(
+        io.StringIO(text), delimiter=separator[0] if separator else ",", skipinitialspace=True, strict=True
+    )
+    number = 0
     columns: list[int] = []
     trips: list[list[Any]] = []
     try:
@@ -60,7 +64,7 @@ def _checked(text: str, grid: Grid, step_limit: int | None) -> str:
                 else:
                     columns = _columns(cells)
     except csv.Error as error:
-        raise InputError(f"row {rows.line_num}: {error}") from None
+        raise InputError(f"row {number + 1}: {error}; look for a quote that is not closed") from None
     if not trips:
         raise InputError(f"holds no trips; it needs a header of {', '.join(COLUMNS)}, and a row for each trip")
     if len(columns) > len(COLUMNS):
@@ -72,7 +76,12 @@ def _columns(header: list[str]) -> list[int]:
     """Where each of `COLUMNS` stands, and then any day. Other columns are the user's own."""
     names = [re.sub(r"[\s-]+", "_", name.lower()) for name in header]
     if missing := [name for name in COLUMNS if name not in names]:
-        raise InputError(f"the header lacks {', '.join(missing)}; it needs {', '.join(COLUMNS)}, and may have {_DAY}")
+        raise InputError(
+            f"the header lacks {', '.join(missing)}; it needs {', '.join(COLUMNS)}, and may have {_DAY}, "
+            f"but the first row is {', '.join(header)!r:.80}"
+        )
+    if _DAY not in names and (alike := [name for name in names if re.search("(^|_)(day|date)", name)]):
+        raise InputError(f"if {alike[0]} tells the days apart, call it {_DAY}; if not, remove it")
     wanted = [name for name in (*COLUMNS, _DAY) if name in names]
     if twice := [name for name in wanted if names.count(name) > 1]:
         raise InputError(f"the header has {twice[0]} twice")
@@ -108,7 +117,8 @@ def _whole_number(name: str, cell: str) -> int:
 
 def _number_the_days(trips: list[list[Any]]) -> None:
     """Days that are numbers or ISO dates go in their own order, and any other labels in the order of the file."""
-    labels = [trip[-1].lower() for trip in trips]
+    # A spreadsheet may write a date with a time of day.
+    labels = [re.sub(r"(?<=\d)[ t]\d\d?:\d\d.*", "", trip[-1].lower()) for trip in trips]
     keys: list[Any] = labels
     if all(re.fullmatch(r"-?[0-9]{1,15}([.,]0*)?", label) for label in labels):
         keys = [float(label.replace(",", ".")) for label in labels]

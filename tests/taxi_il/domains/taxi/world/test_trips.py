@@ -2,6 +2,7 @@
 
 import pytest
 
+from agents import compare
 from taxi_il import InputError
 from taxi_il.domains.registry import load_domain
 from taxi_il.domains.taxi.domain import TaxiDomain
@@ -39,6 +40,7 @@ def days_in(batch):
         "sep=;\n" + CLEAN.replace(",", ";").replace(";9;", ";9,00;"),
         "\n" + CLEAN.upper().replace(",", "\t").replace("\n", "\t\n\t\t\t\n"),
         CLEAN.replace(",", ", ").replace("to_row", '"To Row"').replace("\n5", '\n"5.0"'),
+        f"day,{HEADER}\n2024-03-08 23:00,3,3,3,2,2\n2024-03-09 8:00,0,2,2,3,3\n2024-03-09T09:30:00,5,4,1,2,9",
         f'note,day,{HEADER}\n"a, b",Mon,3,3,3,2,2\n,Tue,0,2,2,3,3\n,tue,5,4,1,2,9',
     ],
 )
@@ -51,6 +53,8 @@ def test_a_log_reads_as_spreadsheets_save_it(tmp_path, log):
     [
         ("", "holds no trips"),
         ("3,3,3,2,2\n", "row 1: the header lacks step"),
+        (f'{HEADER},note\n3,3,3,2,2,"a\n4,3,3,2,2,b\n', "row 2: .*a quote that is not closed"),
+        (f"{HEADER},Pickup Date\n3,3,3,2,2,2024-03-09\n", "if pickup_date tells the days apart, call it day"),
         (f"{HEADER},row\n", "has row twice"),
         (f"{CLEAN}\n1,3,3,2\n", "row 6: to_col is empty"),
         (f"{CLEAN}1.5,3,3,2,2,1\n", "row 5: step should be a whole number"),
@@ -93,3 +97,15 @@ def test_one_day_can_be_scored_but_trained_on_only_if_nothing_is_to_be_held_out(
     with pytest.raises(InputError, match="needs 3, not 1"):
         domain.training_batch(1, CPU, seed)
     assert days_in(task_with(tmp_path, log_of_days(1), "held_out = 0").training_batch(1, CPU, seed)) == [0]
+
+
+def test_a_table_says_when_it_repeats_the_test_days(tmp_path):
+    task_with(tmp_path, log_of_days(10))
+    once, twice = (str(compare("bfs", tmp_path / "task.toml", episodes=count)) for count in (2, 4))
+    assert "replay 2 days of a log" in twice and "replay" not in once
+
+
+def test_a_period_must_start_within_the_day(tmp_path):
+    (tmp_path / "late.toml").write_text("step_limit = 240\n[demand]\nperiods = [{ start = 300, rate = 1 }]")
+    with pytest.raises(InputError, match="starts at 300, but a day's steps are 0 to 239"):
+        load_domain(tmp_path / "late.toml")
