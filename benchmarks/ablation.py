@@ -20,7 +20,7 @@ from taxi_il.utils.validation import Checked
 
 SEEDS = (0, 1, 2)
 # Shorter than the tuned budgets, by the end of which most variants have caught up.
-PICKUP3_STEPS, CARTPOLE_STEPS = 1_500_000, 40_000
+PICKUP3_STEPS, CARTPOLE_STEPS = 1_200_000, 40_000
 SWITCHES: dict[str, list[dict[str, Any]]] = {
     "pickup3": [
         {},

@@ -115,7 +115,7 @@ def test_a_policy_keeps_to_its_map_and_day_but_takes_any_fleet():
     assert evaluate(load_agent("rush6", rush6(num_taxis=8)), rush6(num_taxis=8), 8, 0).returns.mean() > -200
     with pytest.warns(UserWarning, match="trained without this demand"):
         load_agent("rush6", rush6(demand={"rate": 0.1}))
-    for other, aspect in ((rush6(domain_map="BIG_MAP_NO_OBS"), "map"), (rush6(step_limit=100), "length of the day")):
+    for other, aspect in ((rush6(domain_map="BIG_MAP_NO_OBS"), "map"), (rush6(step_limit=100), "step_limit")):
         with pytest.raises(InputError, match=aspect):
             load_agent("rush6", other)
 
