@@ -85,7 +85,7 @@ def benchmark(config: BenchmarkConfig) -> SpeedTable:
         for num_envs in config.num_envs
         if num_envs <= most_worlds
     ]
-    counts = _counts(config, device) if config.training else None
+    counts = _counts(config, device) if config.training and config.counts else None
     hardware = (
         torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
     )

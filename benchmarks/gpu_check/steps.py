@@ -91,7 +91,7 @@ def time_simulator(task: str, device: Device, sizes: Sequence[int], seconds: flo
 def time_trainers(config: BenchmarkConfig, record: Record) -> None:
     _simulating(config.device)
     for num_envs in config.num_envs:
-        table = benchmark(config.model_copy(update={"num_envs": (num_envs,)}))
+        table = benchmark(config.model_copy(update={"num_envs": (num_envs,), "counts": False}))
         rates = {name: round(getattr(table.batches[0], name)) for name in ("expert", "dagger", "ppo")}
         record({"num_envs": num_envs, **rates, "setup_seconds": round(table.setup_seconds, 1)})
 

@@ -91,6 +91,8 @@ class BenchmarkConfig(Checked):
     """How long each measurement runs, after its compile and warm-up."""
     training: bool = True
     """Measure DAgger and PPO too."""
+    counts: bool = True
+    """With training, also count the operator calls and the waits for the device in an iteration of PPO."""
     compile: bool = False
     """Train with torch.compile."""
     cuda_graphs: bool = False

@@ -61,8 +61,8 @@ def test_an_agent_draws_its_actions_with_the_networks_probabilities_from_its_see
     assert set(draws(sample=False)) == {0}
 
 
-def test_stored_policies_are_greedy():
-    assert not any(load_agent(name).sample for name in pretrained_runs())
+def test_shipped_policies_are_greedy_except_the_teammates():
+    assert all(load_agent(name).sample == name.endswith("_teammate") for name in pretrained_runs())
 
 
 def test_the_table_says_how_each_policy_played_and_the_flags_override_it(capsys):

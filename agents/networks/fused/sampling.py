@@ -1,4 +1,4 @@
-"""Draws a rollout's discrete actions, with one random number for each and not for each option."""
+"""Draws a rollout's discrete actions by the Gumbel-max trick, without the logarithms of those that cannot win."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,9 @@ from torch import Tensor
 from taxi_il.sim.kernels import Kernel, compiled
 from taxi_il.sim.records import Array
 
-_NEGLIGIBLE = -20.0
-"""A log-probability too small for a float32 random number to pick. Skipping those spares most of the work."""
+_NEGLIGIBLE = -25.0
+"""A log-probability too small for any float32 random number to pick."""
+_ONE, _TINY = np.float32(1), np.float32(1e-20)
 
 
 class Drawn(NamedTuple):
@@ -21,10 +22,10 @@ class Drawn(NamedTuple):
 
 
 def draw(log_probs: Tensor) -> Drawn:
-    """From [envs, agents, actions]."""
-    shape = log_probs.shape[:2]
-    drawn = Drawn(log_probs.new_empty(shape, dtype=torch.int64), torch.rand(shape), log_probs.new_empty(shape))
-    _draw(log_probs.device, (shape[0], shape[1]), log_probs, *drawn)
+    """From [envs, agents, actions]. It takes the same random numbers as `Categorical.sample`."""
+    envs, agents, _ = log_probs.shape
+    drawn = Drawn(*(log_probs.new_empty(envs, agents, dtype=dtype) for dtype in (torch.int64, None, None)))
+    _draw(log_probs.device, (envs, agents), log_probs.detach(), torch.rand_like(log_probs), *drawn)
     return drawn
 
 
@@ -35,15 +36,18 @@ def plain_straying(log_probs: Tensor) -> Tensor:
 
 @Kernel
 @compiled
-def _draw(index: int, agent: int, rows: Array, actions: Array, numbers: Array, straying: Array) -> None:
-    """Each of the random `numbers` is replaced by the log-probability of the action that it chose."""
-    row, left = rows[index, agent], numbers[index, agent]
-    best, chosen, strays = row[0], 0, 0.0
+def _draw(
+    index: int, agent: int, rows: Array, numbers: Array, actions: Array, of_actions: Array, straying: Array
+) -> None:
+    """The winner has the largest `chance / -log(number)`, which is at most `chance / (1 - number)`."""
+    row, own = rows[index, agent], numbers[index, agent]
+    best, chosen, lead, strays = row[0], 0, 0.0, 0.0
     for log_prob in row:
         best = max(best, log_prob)
     for action in range(len(row)):
         if row[action] > _NEGLIGIBLE:
             chance = np.exp(row[action])
-            chosen = action if left >= 0 else chosen
-            left, strays = left - chance, strays + chance * (row[action] < best)
-    actions[index, agent], numbers[index, agent], straying[index, agent] = chosen, row[chosen], strays
+            strays += chance * (row[action] < best)
+            if chance > lead * (_ONE - own[action]) and (key := chance / -np.log(max(own[action], _TINY))) > lead:
+                chosen, lead = action, key
+    actions[index, agent], of_actions[index, agent], straying[index, agent] = chosen, row[chosen], strays

@@ -15,7 +15,11 @@ from tests.support.pages import ROOT
 from tests.support.runs import tiny, write_task
 
 FILES = {path.name: tomllib.loads(path.read_text()) for path in (ROOT / "agents/presets").glob("*.toml")}
-SECTIONS = dict.fromkeys(("bc", "from_optimum"), ImitationConfig) | {"ppo_finetune": FinetuneConfig}
+SECTIONS = (
+    {"from_bfs": ImitationConfig, "with_partners": PpoConfig, "as_partner": PpoConfig}
+    | dict.fromkeys(("bc", "from_optimum"), ImitationConfig)
+    | {"ppo_finetune": FinetuneConfig}
+)
 SECTIONS |= dict.fromkeys(("rl", "ppo", "on_choices", "every_step"), PpoConfig)
 OUR_TASKS = [name for name, domain in named_tasks().items() if domain.__module__.startswith("taxi_il.")]
 
@@ -40,6 +44,8 @@ def test_presets_have_unique_names_known_parents_and_valid_settings():
     for table in (dict(table) for tables in FILES.values() for table in tables.values()):
         assert table.pop("extends", names[0]) in names
         table.pop("when", None)
+        for section, settings in table.pop("cuda", {}).items():
+            SECTIONS[section](**settings)
         for section in [key for key, value in table.items() if isinstance(value, dict)]:
             SECTIONS[section](**table.pop(section))
         ImitationConfig(**table)

@@ -89,12 +89,10 @@ def test_a_network_gives_the_same_outputs_by_the_paths_of_a_gpu(name):
     torch.testing.assert_close(outputs(), plain, atol=1e-3, rtol=1e-4)
 
 
-def test_drawn_actions_follow_their_probabilities():
-    log_probs = torch.tensor([[-1e9, 0.0, 1.0, 1.0, -2.0, -1e4], [0.0, -3.0, -1e4, 0.5, -1.0, 2.0]]).log_softmax(-1)
-    many = log_probs.expand(20_000, 2, 6)
-    actions, of_actions, straying = draw(many)
-    shares = nn.functional.one_hot(actions, 6).float().mean(0)
-    torch.testing.assert_close(shares, log_probs.exp(), atol=0.015, rtol=0)
-    assert not shares[log_probs < -100].any()
-    assert of_actions.equal(many.gather(-1, actions[..., None])[..., 0])
-    torch.testing.assert_close(straying, plain_straying(many))
+def test_draw():
+    logits = torch.tensor([[-1e9, 0.0, 1.0, 1.0, -2.0, -1e4], [0.0, -3.0, -1e4, 0.5, -1.0, 2.0]])
+    plain = Categorical(logits.repeat(2000, 1, 1))
+    actions, log_probs, straying = draw(plain.log_probs)
+    torch.manual_seed(0)
+    assert actions.equal(plain.sample())
+    torch.testing.assert_close((log_probs, straying), (plain.log_prob(actions), plain_straying(plain.log_probs)))

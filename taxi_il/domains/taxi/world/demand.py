@@ -76,13 +76,13 @@ class Demand(Checked):
 
     def check_fits(self, grid: Grid, step_limit: int) -> None:
         for period in self.timetable():
-            if period.start >= step_limit:
-                raise InputError(f"a period starts at {period.start}, but a day's steps are 0 to {step_limit - 1}")
             with validating("hubs"):
                 for hub in period.hubs or ():
                     grid.free_cell(*hub)
         if (most := self.most_requests(step_limit)) > MAX_DAY_REQUESTS:
             raise InputError(f"a day may bring {most:,.0f} requests; the limit is {MAX_DAY_REQUESTS:,}")
+        if not most:
+            raise InputError(f"needs a rate above 0 within a day, whose steps are 0 to {step_limit - 1}")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

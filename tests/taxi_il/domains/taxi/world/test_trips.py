@@ -105,7 +105,7 @@ def test_a_table_says_when_it_repeats_the_test_days(tmp_path):
     assert "replay 2 days of a log" in twice and "replay" not in once
 
 
-def test_a_period_must_start_within_the_day(tmp_path):
+def test_somebody_must_call_within_the_day(tmp_path):
     (tmp_path / "late.toml").write_text("step_limit = 240\n[demand]\nperiods = [{ start = 300, rate = 1 }]")
-    with pytest.raises(InputError, match="starts at 300, but a day's steps are 0 to 239"):
+    with pytest.raises(InputError, match="within a day, whose steps are 0 to 239"):
         load_domain(tmp_path / "late.toml")
