@@ -65,6 +65,8 @@ def peer(python: Path) -> Iterator[Ask]:
         with suppress(BrokenPipeError):
             print(json.dumps([method, arguments]), file=process.stdin, flush=True)
         if not (answer := process.stdout.readline()):
+            with suppress(BrokenPipeError):  # which would otherwise come later, and hide this error
+                process.stdin.close()
             raise InputError(f"POGEMA stopped with the error above; it needs pogema==1.4.0 in {python}'s environment")
         return json.loads(answer)
 

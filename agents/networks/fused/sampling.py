@@ -48,6 +48,7 @@ def _draw(
         if row[action] > _NEGLIGIBLE:
             chance = np.exp(row[action])
             strays += chance * (row[action] < best)
-            if chance > lead * (_ONE - own[action]) and (key := chance / -np.log(max(own[action], _TINY))) > lead:
-                chosen, lead = action, key
+            if chance > lead * (_ONE - own[action]):
+                key = chance / -np.log(max(own[action], _TINY))
+                chosen, lead = action if key > lead else chosen, max(lead, key)
     actions[index, agent], of_actions[index, agent], straying[index, agent] = chosen, row[chosen], strays
