@@ -11,7 +11,7 @@ _CODE = re.compile(
     r"^(?P<indent> *)```(?P<language>\w*)\n(?P<block>.*?)^ *```|`(?P<span>[^`]+)`", re.DOTALL | re.MULTILINE
 )
 _SHELLS = {"sh", "bash", "shell", "console"}
-_SUFFIXES = {"toml": "toml", "json": "json", "python": "py", "text": "txt|map|layout", "": "txt|map|layout"}
+_SUFFIXES = {"toml": "toml", "json": "json", "python": "py", "text": "txt|map|layout|csv", "": "txt|map|layout"}
 _PROGRAM = re.compile(
     r"([A-Z_]+=\S* )*(\S*/)?(python3?|taxi-il|make|pip|torchrun|source|export|git|pytest|tensorboard|uv|\w+\.py) \S"
 )

@@ -34,7 +34,7 @@ BUDGETS = {
     "play": "--episodes 1",
     "export": "--episodes 1",
     "record": "--episodes 4",
-    "benchmark": "--num-envs 8 --seconds 0.01 --no-compile",
+    "benchmark": "--num-envs 8 --seconds 0.01 --no-compile --no-counts",
 }
 """Appended to a command, whose own values they then replace."""
 _OPTIONAL_MODULES = {"h5py", "minari", "multi_taxi", "optuna", "stable_baselines3", "tensorboard", "wandb"}
