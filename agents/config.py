@@ -69,7 +69,7 @@ class ImitationConfig(_TrainerConfig):
     regret_coef: NonNegative = 0.0
     """The weight of a loss that teaches how much worse each action is, if the expert can tell. 0 turns it off."""
     frozen: tuple[str, ...] = ()
-    """Parts of the actor, by their names in it, that cloning leaves as they are for PPO to train."""
+    """Parts of the actor, by their names in it, that cloning leaves as they are for PPO to train, or none."""
 
     @property
     def is_offline(self) -> bool:

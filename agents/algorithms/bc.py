@@ -39,10 +39,10 @@ def regret_error(log_probs: Tensor, regrets: Tensor, playable: Tensor) -> Tensor
 
 
 def _cloned_parameters(model: ActorCritic, frozen: Sequence[str]) -> list[nn.Parameter]:
-    parts = dict(model.actor.named_modules())
+    parts, frozen = dict(list(model.actor.named_modules())[1:]), [name for name in frozen if name != "none"]
     for name in frozen:
-        if not name or name not in parts:
-            raise unknown("part of the actor", name, filter(None, parts))
+        if name not in parts:
+            raise unknown("part of the actor", name, [*parts, "none"])
     left_out = {parameter for name in frozen for parameter in parts[name].parameters()}
     return [parameter for parameter in model.policy_parameters() if parameter not in left_out]
 

@@ -17,6 +17,8 @@ def read_config_file(plan: Plan) -> None:
     flags = plan.config
     if flags.config:
         from_file = type(flags)(**flags.read_params(flags.config))
+        if flags.was_set("expert", "demonstrations", "features") or plan.own_parts:
+            from_file = from_file.without("frozen")  # which suited the file's teacher and network
         if reference_in(flags).settings():
             plan.take(from_file.without(*DOMAIN_SETTINGS, **flags.given()), flags.config)
         else:

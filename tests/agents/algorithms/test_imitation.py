@@ -190,3 +190,10 @@ def test_cloning_leaves_the_frozen_parts_as_they_are(tmp_path):
 def test_a_teacher_with_an_order_to_teach_gets_the_whole_network(teacher, tmp_path):
     config = ImitationConfig(dagger=True, out=tmp_path, expert=teacher.get("expert", "bfs"))
     assert plan_experiments(config, own_parts=teacher.get("own_parts", ()))[0].config.frozen == ()
+
+
+def test_a_repeat_with_another_teacher_does_not_keep_the_frozen_parts(tmp_path):
+    (tmp_path / "params.json").write_text('{"dagger": true, "frozen": ["rater.order"]}')
+    repeat = ImitationConfig(config=tmp_path / "params.json", out=tmp_path / "run")
+    same, other = (plan_experiments(own)[0].config.frozen for own in (repeat, repeat.changed(expert="optimal")))
+    assert (same, other) == (("rater.order",), ())
