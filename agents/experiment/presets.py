@@ -54,13 +54,14 @@ def tuned_settings(domain: Domain, config: TrainingConfig, also: Sequence[str] =
         tuned.take({"expert": baseline}, "the domain")
     if getattr(config, "is_offline", False):
         tuned.take({"holdout": _HOLDOUT}, "the default")
+    sections = *tuning.sections(features), *also
     for name in reversed(list(_lineage(preset))):
         file, table = _presets()[name]
         shared = {key: value for key, value in table.items() if key != "extends" and not isinstance(value, dict)}
         tuned.take(shared, f"agents/presets/{file} [{name}]")
-        for section in (*tuning.sections(features), *also):
+        for section in sections:
             tuned.take(table.get(section, {}), f"agents/presets/{file} [{name}.{section}]")
-        for section in (*tuning.sections(features), *also):
+        for section in sections:
             tuned.take(table.get(device, {}).get(section, {}), f"agents/presets/{file} [{name}.{device}.{section}]")
     tuned.take(own, f"{type(domain).__name__}.tuned")
     tuned.adjust(tuning.scaled(tuned), "scaled to this task")

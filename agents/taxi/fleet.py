@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from agents.networks.actor_critic import Architecture
-from agents.networks.fused.messages import L2_EPSILON, USUAL_NODES, Graph, pooled_messages
+from agents.networks.fused.messages import L2_EPSILON, USUAL_NODES, Graph
 from agents.networks.plain import ActorAndCritic
-from agents.taxi.stops import NEVER
+from agents.taxi.stops import NEVER, messages_among_stops
 from taxi_il.core.domain import Domain
 from taxi_il.core.preprocessors import Preprocessor
 from taxi_il.domains.taxi.features import routes as column
@@ -48,10 +48,7 @@ class _Round(nn.Module):
     def forward(self, tokens: Tensor, graph: Graph, rivals: Tensor) -> Tensor:
         """`tokens` is [stops * worlds * taxis, width]. `rivals` flags, in each world, the pairs with one passenger."""
         size, stops, worlds = self.link.out_features, graph.present.shape[0], rivals.shape[0]
-        weights = torch.cat([self.send.weight, self.receive.weight])
-        biases = torch.cat([self.send.bias, self.receive.bias])
-        ends = torch.addmm(biases[:, None], weights, tokens.T).view(2, size, stops, -1)
-        heard = pooled_messages(ends, self.link.weight, graph).view(2 * size, -1)
+        heard = messages_among_stops(tokens, graph, self.send, self.receive, self.link)
         bids = self.bid(tokens).relu_()
         squares = (bids * bids * graph.present.view(-1, 1)).view(stops, worlds, -1, size)
         best_rival = (rivals @ squares.transpose(0, 1).flatten(1, 2)).add_(L2_EPSILON).sqrt_()

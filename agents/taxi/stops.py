@@ -44,13 +44,20 @@ class _Round(nn.Module):
         self.update = nn.Sequential(nn.Linear(width + 2 * messages, width), nn.ReLU(True), nn.Linear(width, width))
 
     def forward(self, stops: Tensor, graph: Graph) -> Tensor:
-        weights = torch.cat([self.sender.weight, self.receiver.weight])
-        biases = nn.functional.pad(self.receiver.bias, (self.link.out_features, 0))
-        ends = torch.addmm(biases[:, None], weights, stops.T).view(2, self.link.out_features, *graph.present.shape)
-        heard = pooled_messages(ends, self.link.weight, graph).view(len(weights), -1)
+        heard = messages_among_stops(stops, graph, self.sender, self.receiver, self.link)
         first, _, second = cast(list[nn.Linear], self.update)
         of_own, of_heard = first.weight.T.split([stops.shape[1], len(heard)])
         return stops + second(torch.addmm(first.bias, stops, of_own).addmm_(heard.T, of_heard).relu_())
+
+
+def messages_among_stops(
+    stops: Tensor, graph: Graph, sender: nn.Linear, receiver: nn.Linear, link: nn.Linear
+) -> Tensor:
+    """From [stops * samples, width] to what each stop hears, [2 * channels, stops * samples]."""
+    channels, weights = link.out_features, torch.cat([sender.weight, receiver.weight])
+    biases = torch.cat([weights.new_zeros(channels) if sender.bias is None else sender.bias, receiver.bias])
+    ends = torch.addmm(biases[:, None], weights, stops.T).view(2, channels, *graph.present.shape)
+    return pooled_messages(ends, link.weight, graph).view(2 * channels, -1)
 
 
 class StopCritic(nn.Module):

@@ -192,8 +192,9 @@ class Comparison:
         for own in self.policies:
             if own.clone:
                 change = Change.between(self.episodes[own.clone], self.episodes[own.name], self.domain)
-                also = {True: " and sampling", False: " and greedy play"}[bool(samples[own.name])]
-                cause = "fine-tuning" + also * (samples[own.name] != samples[own.clone])
+                cause = "fine-tuning"
+                if own.policy.sample != samples[own.clone]:
+                    cause += " and sampling" if own.policy.sample else " and greedy play"
                 lines.append(f"From {own.clone} to {own.name}, {cause} {change}.")
             if own.teacher:
                 change = Change.between(self.episodes[own.teacher], self.episodes[own.name], self.domain)

@@ -61,6 +61,7 @@ class Records:
 
     def numpy(self) -> np.ndarray:
         """A view on the CPU, and a copy from a GPU."""
+        # Binding a kernel on a CPU comes here, and a call of `cpu` would be counted as a wait for the device.
         records = (self.bytes if self.bytes.is_cpu else self.bytes.cpu()).numpy().view(self.dtype)
         # Uncompiled, only a recarray has its fields as attributes.
         return records.view(np.recarray) if numba.config.DISABLE_JIT else records

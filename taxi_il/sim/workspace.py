@@ -32,6 +32,7 @@ class Input(PerWorld):
 class _Bound(NamedTuple):
     run: Callable[[int], None]
     arguments: list[Any]
+    """Held so that none is freed while the kernel is bound to it."""
     inputs: list[Tensor]
     zeroed: list[Tensor]
     """The output is the last."""
